@@ -1,0 +1,59 @@
+"""What to compute: tensors declared as expressions of their indices."""
+
+from te.declare import compute, constant, elementwise, placeholder, var
+from te.evaluator import evaluate
+from te.expr import Axis, Expr, power
+from te.functions import (
+    abs,
+    acos,
+    acosh,
+    all,
+    any,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    ceil,
+    const,
+    cos,
+    cosh,
+    erf,
+    exp,
+    exp2,
+    expm1,
+    floor,
+    fma,
+    fmod,
+    if_then_else,
+    isfinite,
+    isinf,
+    isnan,
+    log,
+    log1p,
+    log2,
+    log10,
+    maximum,
+    minimum,
+    round,
+    rsqrt,
+    sigmoid,
+    sin,
+    sinh,
+    sqrt,
+    tan,
+    tanh,
+    trunc,
+)  # fmt: skip
+from te.reduction import argmax, argmin, comm_reducer, max, min, prod, reduce_axis, sum
+from te.symbolic import from_sympy
+from te.tensor import Tensor
+
+__all__ = [
+    "Axis", "Expr", "Tensor", "abs", "acos", "acosh", "all", "any", "argmax", "argmin", "asin",
+    "asinh", "atan", "atan2", "atanh", "ceil", "comm_reducer", "compute", "const", "constant",
+    "cos", "cosh", "elementwise", "erf", "evaluate", "exp", "exp2", "expm1", "floor", "fma", "fmod",
+    "from_sympy", "if_then_else", "isfinite", "isinf", "isnan", "log", "log1p", "log2", "log10",
+    "max", "maximum", "min", "minimum", "placeholder", "power", "prod", "reduce_axis", "round",
+    "rsqrt", "sigmoid", "sin", "sinh", "sqrt", "sum", "tan", "tanh", "trunc", "var",
+]  # fmt: skip

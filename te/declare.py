@@ -1,0 +1,139 @@
+"""Declaring sizes and tensors."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from te import dtypes
+from te.errors import DeclarationError, DTypeError
+from te.expr import Axis, Expr, Size, as_expr, as_index, from_index
+from te.index import MAX_SIZE, ONE, Index, Var, product
+from te.staging import Stager
+from te.tensor import Constant, Placeholder, Requirement, Tensor
+from te.text import show_shape
+
+MAX_RANK = 32
+Shape: TypeAlias = "Size | Sequence[Size]"
+
+
+def var(name: str = "n") -> Expr:
+    """A size that is given at call time, through the shapes of the arguments."""
+    return from_index(Var(str(name)).index)
+
+
+def placeholder(shape: Shape, dtype: Any = "float32", name: str = "input") -> Tensor:
+    """An array that is passed at each call."""
+    return Placeholder(str(name), as_dims(shape, name), [dtypes.as_dtype(dtype)]).outputs[0]
+
+
+def constant(value: Any, dtype: Any = None, name: str = "constant") -> Tensor:
+    """A copy of `value`. What depends on constants alone is computed at build time."""
+    given = np.asarray(value)
+    source = dtypes.as_dtype(given.dtype)
+    array = np.require(dtypes.convert(given, dtypes.as_dtype(dtype or source)), requirements="C")
+    array.flags.writeable = False
+    return Constant(str(name), array).outputs[0]
+
+
+def compute(shape: Shape, function: Callable[..., Any], name: str = "compute") -> Any:
+    """The tensor whose element at each position is `function(*position)`.
+
+    A function that returns a tuple gives a tuple of tensors.
+    """
+    dims = as_dims(shape, name)
+    names = _axis_names(function, len(dims), name)
+    axes = [Var(axis, extent) for axis, extent in zip(names, dims, strict=True)]
+    return define(str(name), axes, function(*map(Axis, axes)))
+
+
+def define(
+    name: str, axes: Sequence[Var], result: Any, requirements: Sequence[Requirement] = ()
+) -> Any:
+    """The tensor, or tuple of tensors, whose elements over `axes` are `result`."""
+    several = isinstance(result, tuple | list)
+    bodies = [as_expr(value).node for value in (result if several else (result,))]
+    for body in bodies:
+        if stray := sorted(v.name for v in body.vars.difference(axes) if not v.is_size):
+            raise DeclarationError(
+                f"{name!r} uses the axis {stray[0]!r}, which is not one of its own; a reduce axis "
+                f"must be inside a reduction over it, such as te.sum(..., axis={stray[0]})"
+            )
+    stages = Stager(name, axes, requirements)
+    tensors = tuple(stages.tensor(body) for body in bodies)
+    return tensors if several else tensors[0]
+
+
+def elementwise(function: Any, *operands: Any, name: str = "elementwise") -> Tensor:
+    """Apply a function of scalars to tensors and numbers, broadcast as in NumPy.
+
+    `function` may be a SymPy expression, whose symbols take the operands in alphabetical order.
+    """
+    if type(function).__module__.startswith("sympy"):
+        from te.symbolic import as_function
+
+        function = as_function(function, len(operands))
+    for x in operands:
+        if isinstance(x, np.ndarray | list | tuple) and np.ndim(x):
+            raise DTypeError(f"{name} takes tensors and numbers; wrap an array in te.constant")
+    dims = broadcast_dims(name, [x.dims for x in operands if isinstance(x, Tensor)])
+    axes = axes_for(dims)
+    values = [broadcast_read(x, axes) if isinstance(x, Tensor) else x for x in operands]
+    result: Tensor = define(name, axes, function(*values))
+    return result
+
+
+def broadcast_dims(name: str, shapes: Sequence[tuple[Index, ...]]) -> tuple[Index, ...]:
+    dims = []
+    for back in range(max(map(len, shapes), default=0), 0, -1):
+        extents = {shape[-back] for shape in shapes if len(shape) >= back} - {ONE}
+        if len(extents) > 1:
+            shown = " and ".join(map(show_shape, shapes))
+            hint = "; use one te.var for equal sizes" if any(e.terms for e in extents) else ""
+            raise DeclarationError(f"{name}: the shapes {shown} do not broadcast{hint}")
+        dims.append(extents.pop() if extents else ONE)
+    return tuple(dims)
+
+
+def broadcast_read(x: Tensor, axes: Sequence[Var], *rest: Any) -> Expr:
+    """`x` at the trailing `axes` and then at `rest`, repeating along its axes of extent 1."""
+    dims = x.dims[: x.ndim - len(rest)]
+    own = axes[len(axes) - len(dims) :]
+    return x[*(0 if d is ONE else Axis(axis) for axis, d in zip(own, dims, strict=True)), *rest]
+
+
+def axes_for(dims: Sequence[Index]) -> list[Var]:
+    return [Var(f"i{position}", extent) for position, extent in enumerate(dims)]
+
+
+def as_dims(shape: Any, name: str) -> tuple[Index, ...]:
+    given = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
+    dims = tuple(d for x in given if (d := as_index(x)) is not None and d.is_size and d.hi >= 0)
+    if len(dims) < len(given):
+        raise DeclarationError(
+            f"the shape of {name!r} must be made of non-negative integers and te.var sizes, "
+            f"but is {shape!r}"
+        )
+    if len(dims) > MAX_RANK or product(d for d in dims if d.value).const >= MAX_SIZE:
+        raise DeclarationError(
+            f"the shape {shape!r} of {name!r} is past the limits of {MAX_RANK} axes and "
+            f"{MAX_SIZE:.1e} elements"
+        )
+    return dims
+
+
+def _axis_names(function: Any, rank: int, name: str) -> list[str]:
+    if not callable(function):
+        raise DTypeError(f"{name!r} needs a function from indices to a value, but got {function!r}")
+    signature = inspect.signature(function)
+    try:
+        signature.bind(*range(rank))
+    except TypeError:
+        raise DeclarationError(
+            f"{name!r} has {rank} axes, but its function takes {signature}"
+        ) from None
+    named = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    return (named + [f"i{position}" for position in range(len(named), rank)])[:rank]

@@ -1,0 +1,45 @@
+"""Every error that tensorc raises. Each also derives from the built-in that fits it."""
+
+
+class Error(Exception):
+    """The base of all tensorc errors."""
+
+
+class DeclarationError(Error, ValueError):
+    """A tensor or an operator was declared with a bad shape, axis or option."""
+
+
+class DTypeError(Error, TypeError):
+    """A value has a type that the operation does not take."""
+
+
+class BoundsError(Error, IndexError):
+    """An access lies outside its tensor."""
+
+
+class ScheduleError(Error, ValueError):
+    """A schedule step would change the result, or cannot be made."""
+
+
+class ShapeError(Error, ValueError):
+    """An array passed to a kernel does not have the declared shape."""
+
+
+class ArgumentError(Error, TypeError):
+    """A call has the wrong number or kind of arguments."""
+
+
+class SettingError(Error, ValueError):
+    """A target name or an environment variable has a value that cannot be used."""
+
+
+class CompileError(Error, RuntimeError):
+    """The compiler is missing, or failed."""
+
+
+class CacheError(Error, OSError):
+    """The cache folder cannot be used."""
+
+
+class AllocationError(Error, MemoryError):
+    """There is not enough memory for a kernel's outputs or workspace."""

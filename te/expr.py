@@ -1,0 +1,329 @@
+"""The scalar expressions that users write, with Python's operators and NumPy's promotion."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+
+from te import dtypes, node
+from te.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
+from te.errors import DeclarationError, DTypeError
+from te.index import MAX_SIZE, Index, Var, maximum, minimum
+from te.node import Node, Op
+from te.text import show
+
+Value: TypeAlias = "Expr | bool | int | float | np.generic"
+Size: TypeAlias = "Expr | int"
+
+
+def _operator(op: Op, *, swapped: bool = False) -> Callable[..., Any]:
+    def method(self: Operators, *others: Any) -> Any:
+        operands = (*others, self) if swapped else (self, *others)
+        return self._lift(op.value, lambda *values: operate(op, *values), operands)
+
+    return method
+
+
+class Operators:
+    """Python's operators, for expressions and for whole tensors."""
+
+    __array_ufunc__ = None  # makes NumPy's scalars defer to the reflected operators here
+
+    def _lift(self, name: str, function: Callable[..., Expr], operands: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+    __add__, __radd__ = _operator(Op.ADD), _operator(Op.ADD, swapped=True)
+    __sub__, __rsub__ = _operator(Op.SUB), _operator(Op.SUB, swapped=True)
+    __mul__, __rmul__ = _operator(Op.MUL), _operator(Op.MUL, swapped=True)
+    __truediv__, __rtruediv__ = _operator(Op.DIV), _operator(Op.DIV, swapped=True)
+    __floordiv__, __rfloordiv__ = _operator(Op.FLOORDIV), _operator(Op.FLOORDIV, swapped=True)
+    __mod__, __rmod__ = _operator(Op.MOD), _operator(Op.MOD, swapped=True)
+    __and__, __rand__ = _operator(Op.AND), _operator(Op.AND, swapped=True)
+    __or__, __ror__ = _operator(Op.OR), _operator(Op.OR, swapped=True)
+    __xor__, __rxor__ = _operator(Op.XOR), _operator(Op.XOR, swapped=True)
+    __lshift__, __rlshift__ = _operator(Op.SHL), _operator(Op.SHL, swapped=True)
+    __rshift__, __rrshift__ = _operator(Op.SHR), _operator(Op.SHR, swapped=True)
+    __lt__, __gt__ = _operator(Op.LT), _operator(Op.LT, swapped=True)
+    __le__, __ge__ = _operator(Op.LE), _operator(Op.LE, swapped=True)
+    __neg__, __abs__, __invert__ = _operator(Op.NEG), _operator(Op.ABS), _operator(Op.NOT)
+
+    def __pos__(self) -> Self:
+        return self
+
+    def __pow__(self, exponent: Any) -> Any:
+        return self._lift("pow", power, (self, exponent))
+
+    def __rpow__(self, base: Any) -> Any:
+        return self._lift("pow", power, (base, self))
+
+    def astype(self, dtype: Any) -> Any:
+        """Convert. A float becomes an integer by truncating and saturating, and NaN becomes 0."""
+        target = dtypes.as_dtype(dtype)
+        return self._lift("astype", lambda x: Expr(node.cast(x.node, target)), (self,))
+
+
+class Expr(Operators):
+    """One element's value.
+
+    A weak expression is made of indices and Python numbers alone. Like a Python number, it takes
+    the type of the floats that it meets.
+    """
+
+    def __init__(self, value: Node, *, weak: bool = False):
+        self.node = value
+        self.weak = weak or value.op is Op.INDEX
+
+    @property
+    def dtype(self) -> DType:
+        return self.node.dtype
+
+    def _lift(self, name: str, function: Callable[..., Expr], operands: Sequence[Any]) -> Any:
+        if any(isinstance(x, Operators) and not isinstance(x, Expr) for x in operands):
+            return NotImplemented
+        return function(*operands)
+
+    __eq__, __ne__ = _operator(Op.EQ), _operator(Op.NE)
+
+    def __hash__(self) -> int:
+        return hash(self.node)
+
+    def __bool__(self) -> bool:
+        if self.node.value is not None:
+            return bool(self.node.value)
+        raise DTypeError(
+            f"`{self}` is not known until the kernel runs, so Python cannot branch on it; use "
+            "te.if_then_else(condition, a, b), te.maximum or te.minimum, and & | ~ for and, or, not"
+        )
+
+    def __index__(self) -> int:
+        if self.node.op is Op.INDEX and self.node.value is not None:
+            return int(self.node.value)
+        raise DTypeError(
+            f"`{self}` is not known until the kernel runs, so it cannot be used as a Python "
+            "number; use te's functions (te.exp, te.sum, ...), and te.constant to index an array"
+        )
+
+    def __repr__(self) -> str:
+        return show(self.node)
+
+
+class SizeExpr(Expr):
+    """An integer expression of run-time sizes. Two are equal when they are written alike."""
+
+    def __eq__(self, other: object) -> Any:
+        return _SizeTest.of(Op.EQ, self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return _SizeTest.of(Op.NE, self, other)
+
+    __hash__ = Expr.__hash__
+
+
+class _SizeTest(Expr):
+    """`n == m`: a run-time condition that also lets Python compare shapes."""
+
+    answer: bool
+
+    @classmethod
+    def of(cls, op: Op, size: SizeExpr, other: Any) -> Any:
+        if not isinstance(other, SizeExpr | int):
+            return operate(op, size, other) if isinstance(other, Expr) else NotImplemented
+        test = cls(operate(op, size, other).node)
+        test.answer = (as_index(size) is as_index(other)) == (op is Op.EQ)
+        return test
+
+    def __bool__(self) -> bool:
+        return self.answer
+
+
+class Axis(Expr):
+    """A loop variable: an axis of a compute, a reduce axis, or a loop of a schedule."""
+
+    def __init__(self, var: Var):
+        super().__init__(node.index(var.index))
+        self.var = var
+
+    @property
+    def name(self) -> str:
+        return self.var.name
+
+    @property
+    def extent(self) -> Size:
+        return as_size(self.var.extent)
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, Axis) and other.var is self.var:
+            return Expr(node.TRUE)
+        return super().__eq__(other)
+
+    def __hash__(self) -> int:
+        return hash(self.var)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+def from_index(value: Index) -> Expr:
+    return (SizeExpr if value.terms and value.is_size else Expr)(node.index(value))
+
+
+def as_size(value: Index) -> Size:
+    return value.const if value.value is not None else from_index(value)
+
+
+def as_index(value: Any) -> Index | None:
+    """`value` in the index algebra, if it is an integer or an index expression."""
+    if isinstance(value, Expr):
+        return value.node.attr if value.node.op is Op.INDEX else None
+    is_integer = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    return Index.of(int(value)) if is_integer else None
+
+
+def as_expr(value: Any) -> Expr:
+    if isinstance(value, Expr):
+        return value
+    if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and value.ndim == 0):
+        return Expr(node.const(value, dtypes.as_dtype(value.dtype)))
+    if isinstance(value, bool):
+        return Expr(node.const(value, BOOL))
+    if isinstance(value, int):
+        fits = -(2**63) <= value < 2**63
+        return Expr(node.index(value)) if fits else Expr(_literal(value, UINT64), weak=True)
+    if isinstance(value, float):
+        return Expr(node.const(value, FLOAT64), weak=True)
+    hint = "index it, as in x[i]" if isinstance(value, Operators) else "use a number or x[i]"
+    raise DTypeError(f"expected one element's value, but got a {type(value).__name__}; {hint}")
+
+
+def promote(name: str, operands: Sequence[Any]) -> list[Node]:
+    """The operands, converted to the types in which NumPy's function `name` takes them."""
+    values = [x if type(x) is int else as_expr(x) for x in operands]
+    strong = [x.dtype for x in values if isinstance(x, Expr) and not x.weak]
+    # NumPy has no rules of its own for bfloat16, so it follows float16's. The two meet in float32.
+    bfloat16 = next(filter(dtypes.is_bfloat16, strong), None)
+    stand_in = FLOAT32 if FLOAT16 in strong else FLOAT16
+
+    def kind(x: Expr | int) -> Any:
+        if isinstance(x, int):
+            return int if strong else INT64
+        if x.weak and any(map(dtypes.is_float, strong)):
+            return float if dtypes.is_float(x.dtype) else int
+        return stand_in if dtypes.is_bfloat16(x.dtype) else x.dtype
+
+    try:
+        types = getattr(np, name).resolve_dtypes((*map(kind, values), None))[:-1]
+    except TypeError:
+        given = " and ".join(str(as_expr(x).dtype) for x in values)
+        raise DTypeError(f"{name} is not defined on {given}; convert with .astype") from None
+    types = [bfloat16 if bfloat16 is not None and t == FLOAT16 else t for t in types]
+    return [
+        _literal(x, t) if isinstance(x, int) else node.cast(x.node, t)
+        for x, t in zip(values, types, strict=True)
+    ]
+
+
+def operate(op: Op, *operands: Any) -> Expr:
+    if (exact := _operate_on_indices(op, operands)) is not None:
+        return exact
+    if op in node.COMPARISONS:
+        return Expr(_compare(op, operands))
+    args = promote(op.value, operands)
+    if args[0].dtype == BOOL:
+        if op is Op.ABS:
+            return Expr(args[0])
+        op = {Op.ADD: Op.OR, Op.MAX: Op.OR, Op.MUL: Op.AND, Op.MIN: Op.AND}.get(op, op)
+    return Expr(node.apply(op, *args), weak=all_weak(operands))
+
+
+def all_weak(operands: Sequence[Any]) -> bool:
+    return all(type(x) is int or as_expr(x).weak for x in operands)
+
+
+def call(name: str, *operands: Any, like: str | None = None) -> Expr:
+    """The math function `name`, typed as NumPy's function of that name or the one it is `like`."""
+    args = promote(like or name, operands)
+    return Expr(node.make(Op.CALL, args[0].dtype, args, name), weak=all_weak(operands))
+
+
+def power(base: Value, exponent: Value) -> Expr:
+    """`base ** exponent`. A negative power of an integer is truncated, as `1 / base**n` would be."""
+    x, y = promote("power", (base, exponent))
+    if y.value == 2:
+        return Expr(node.apply(Op.MUL, x, x), weak=all_weak((base, exponent)))
+    return call("power", base, exponent)
+
+
+def _literal(value: int, dtype: DType) -> Node:
+    low, high = dtypes.limits(dtype)
+    if not low <= value <= high:
+        raise DeclarationError(f"the integer {value} does not fit {dtype}; convert with .astype")
+    return node.const(float(value) if dtypes.is_float(dtype) else value, dtype)
+
+
+def _compare(op: Op, operands: Sequence[Any]) -> Node:
+    """Compare by value, even where neither integer type holds the other operand."""
+    for position, x in enumerate(operands):
+        other = operands[1 - position]
+        if type(x) is int and isinstance(other, Expr) and dtypes.is_integer(other.dtype):
+            low, high = dtypes.limits(other.dtype)
+            if not low <= x <= high:
+                values = [np.sign(x), 0] if position == 0 else [0, np.sign(x)]
+                return node.const(getattr(np, op)(*values), BOOL)
+    a, b = promote(op.value, operands)
+    if a.dtype == b.dtype:
+        return node.apply(op, a, b)
+    signed = a if a.dtype == INT64 else b
+    if_negative = getattr(np, op)(*((-1, 0) if signed is a else (0, -1)))
+    return node.select(
+        node.apply(Op.LT, signed, node.const(0, INT64)),
+        node.const(if_negative, BOOL),
+        node.apply(op, node.cast(a, UINT64), node.cast(b, UINT64)),
+    )
+
+
+_INDEX_ARITHMETIC: dict[Op, Callable[..., Index]] = {
+    Op.ADD: operator.add,
+    Op.SUB: operator.sub,
+    Op.MUL: operator.mul,
+    Op.NEG: operator.neg,
+    Op.FLOORDIV: operator.floordiv,
+    Op.MOD: operator.mod,
+    Op.MIN: minimum,
+    Op.MAX: maximum,
+    Op.ABS: lambda a: maximum(a, -a),
+}
+_INDEX_COMPARISONS: dict[Op, Callable[[Index], Node]] = {
+    Op.LT: lambda gap: node.nonneg(gap - 1),
+    Op.LE: node.nonneg,
+    Op.EQ: lambda gap: node.all_of((node.nonneg(gap), node.nonneg(-gap))),
+    Op.NE: lambda gap: node.any_of((node.nonneg(gap - 1), node.nonneg(-gap - 1))),
+}
+
+
+def _operate_on_indices(op: Op, operands: Sequence[Any]) -> Expr | None:
+    """The result in the index algebra, where that is sure to agree with wrapping int64."""
+    args = [index for x in operands if (index := as_index(x)) is not None]
+    if len(args) < len(operands):
+        return None
+    if op in _INDEX_COMPARISONS and all(map(_is_exact, args)):
+        return Expr(_INDEX_COMPARISONS[op](args[1] - args[0]))
+    if op not in _INDEX_ARITHMETIC:
+        return None
+    if op in (Op.FLOORDIV, Op.MOD):
+        divisor = args[1]
+        if not (divisor.lo > 0 or (divisor.terms and divisor.is_size)):
+            return None
+    result = _INDEX_ARITHMETIC[op](*args)
+    nonlinear = op is Op.MUL and not any(arg.is_size for arg in args)
+    exact = max(-result.lo, result.hi) < 2**62 if nonlinear else _is_exact(result)
+    return from_index(result) if exact else None
+
+
+def _is_exact(value: Index) -> bool:
+    # Bounds that rest on the limit of run-time sizes say little, so there the factors must be small.
+    dynamic = any(var.hi >= MAX_SIZE // 2**16 for var in value.vars)
+    modest = all(abs(scale) < 2**31 for _, scale in value.terms) and abs(value.const) < 2**62
+    return max(-value.lo, value.hi) < 2**62 or (dynamic and modest)

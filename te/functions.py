@@ -1,0 +1,119 @@
+"""Functions of scalar expressions."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from te import dtypes, node
+from te.dtypes import BOOL
+from te.expr import Expr, Value, all_weak, as_expr, call, operate, promote
+from te.node import Op
+
+
+def const(value: float, dtype: Any) -> Expr:
+    """A number of exactly this type."""
+    return Expr(node.const(value, dtypes.as_dtype(dtype)))
+
+
+def if_then_else(condition: Value, then: Value, otherwise: Value) -> Expr:
+    """`then` where `condition` is nonzero, else `otherwise`. Only the chosen side's reads count."""
+    a, b = promote("maximum", (then, otherwise))
+    return Expr(node.select(_truth(condition), a, b), weak=all_weak((then, otherwise)))
+
+
+def all(*conditions: Value) -> Expr:
+    """Whether every condition holds."""
+    return Expr(node.all_of(map(_truth, conditions)))
+
+
+def any(*conditions: Value) -> Expr:
+    """Whether some condition holds."""
+    return Expr(node.any_of(map(_truth, conditions)))
+
+
+def maximum(a: Value, b: Value) -> Expr:
+    """The larger value, or NaN if either is."""
+    return operate(Op.MAX, a, b)
+
+
+def minimum(a: Value, b: Value) -> Expr:
+    """The smaller value, or NaN if either is."""
+    return operate(Op.MIN, a, b)
+
+
+def abs(x: Value) -> Expr:
+    return operate(Op.ABS, x)
+
+
+def isnan(x: Value) -> Expr:
+    return operate(Op.NE, x, x)
+
+
+def isinf(x: Value) -> Expr:
+    return operate(Op.EQ, abs(x), float("inf"))
+
+
+def isfinite(x: Value) -> Expr:
+    return operate(Op.LT, abs(x), float("inf"))
+
+
+def fma(a: Value, b: Value, c: Value) -> Expr:
+    """`a * b + c`, with one rounding on machines that have the instruction."""
+    unfused: Expr = operate(Op.MUL, a, b) + c
+    if unfused.dtype.kind != "f" or dtypes.is_half(unfused.dtype):
+        return unfused
+    args = [node.cast(as_expr(x).node, unfused.dtype) for x in (a, b, c)]
+    return Expr(node.make(Op.FMA, unfused.dtype, args), weak=unfused.weak)
+
+
+def reinterpret(x: Expr, dtype: Any) -> Expr:
+    """The same bits, read as another type of the same size."""
+    return Expr(node.make(Op.BITCAST, dtypes.as_dtype(dtype), (x.node,)))
+
+
+def sigmoid(x: Value) -> Expr:
+    return call("sigmoid", x, like="exp")
+
+
+def rsqrt(x: Value) -> Expr:
+    return operate(Op.DIV, 1, sqrt(x))
+
+
+def erf(x: Value) -> Expr:
+    return call("erf", x, like="exp")
+
+
+def atan2(y: Value, x: Value) -> Expr:
+    return call("arctan2", y, x)
+
+
+def fmod(a: Value, b: Value) -> Expr:
+    """The remainder with the sign of `a`, as in C."""
+    x, y = (Expr(arg) for arg in promote("fmod", (a, b)))
+    if dtypes.is_float(x.dtype):
+        return call("fmod", a, b)
+    floored = x % y
+    return if_then_else((floored != 0) & ((x < 0) != (y < 0)), floored - y, floored)
+
+
+def _truth(condition: Value) -> node.Node:
+    return node.cast(as_expr(condition).node, BOOL)
+
+
+def _math(name: str) -> Callable[[Value], Expr]:
+    return lambda x: call(name, x)
+
+
+def _rounding(name: str) -> Callable[[Value], Expr]:
+    return lambda x: call(name, x) if dtypes.is_float(as_expr(x).dtype) else as_expr(x)
+
+
+exp, expm1, exp2 = _math("exp"), _math("expm1"), _math("exp2")
+log, log1p, log2, log10 = _math("log"), _math("log1p"), _math("log2"), _math("log10")
+sqrt = _math("sqrt")
+sin, cos, tan = _math("sin"), _math("cos"), _math("tan")
+asin, acos, atan = _math("arcsin"), _math("arccos"), _math("arctan")
+sinh, cosh, tanh = _math("sinh"), _math("cosh"), _math("tanh")
+asinh, acosh, atanh = _math("arcsinh"), _math("arccosh"), _math("arctanh")
+floor, ceil, trunc, round = map(_rounding, ("floor", "ceil", "trunc", "rint"))

@@ -1,0 +1,391 @@
+"""The index algebra: exact integer expressions of loop variables and run-time sizes.
+
+An `Index` is a constant plus integer multiples of atoms. An atom is a variable, or a floor
+division, modulus, minimum, maximum or product of indices. Indices simplify as they are built and
+are interned, so `is` compares them, and each knows a lowest and a highest value.
+A divisor must be positive wherever it is evaluated.
+"""
+
+from __future__ import annotations
+
+import itertools
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from enum import IntEnum
+from functools import reduce
+from typing import Any
+from weakref import WeakValueDictionary
+
+MAX_SIZE = 2**48  # no run-time size is larger, which keeps every bound a finite integer
+
+
+class Kind(IntEnum):
+    VAR = 0
+    PRODUCT = 1
+    DIV = 2
+    MOD = 3
+    MIN = 4
+    MAX = 5
+
+
+class Atom:
+    """A part of an index that cannot be written as a sum."""
+
+    __slots__ = ("__weakref__", "args", "hi", "key", "kind", "lo", "vars")
+    kind: Kind
+    args: tuple[Index, ...]
+    lo: int
+    hi: int
+    vars: frozenset[Var]
+    key: tuple[Any, ...]  # orders terms by structure, so generated code is reproducible
+
+    @property
+    def index(self) -> Index:
+        return Index.of(self.lo) if self.lo == self.hi else _intern(((self, 1),), 0)
+
+
+class Var(Atom):
+    """A variable in `range(start, stop)`, or a run-time size if no `stop` is given."""
+
+    __slots__ = ("is_size", "name", "start", "stop")
+    _serials = itertools.count()
+
+    def __init__(self, name: str, stop: Index | int | None = None, start: Index | int = 0):
+        self.name, self.is_size = name, stop is None
+        self.start, self.stop = Index.of(start), Index.of(MAX_SIZE if stop is None else stop)
+        self.kind, self.args, self.vars = Kind.VAR, (), frozenset((self,))
+        self.lo = self.start.lo
+        self.hi = max(self.lo, self.stop.hi - 1)
+        self.key = (Kind.VAR, next(self._serials))
+
+    @property
+    def extent(self) -> Index:
+        return self.stop - self.start
+
+    @property
+    def index(self) -> Index:
+        if self.extent is ONE:
+            return self.start
+        # The variable of an empty loop stays a variable: no value of it is ever read.
+        return _intern(((self, 1),), 0)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+Terms = tuple[tuple[Atom, int], ...]
+
+
+class Index:
+    """`const + sum(coefficient * atom for atom, coefficient in terms)`, within `lo..hi`."""
+
+    __slots__ = ("__weakref__", "const", "hi", "key", "lo", "terms", "vars")
+    terms: Terms
+    const: int
+    lo: int
+    hi: int
+    vars: frozenset[Var]
+    key: tuple[Any, ...]
+
+    @staticmethod
+    def of(value: Index | int) -> Index:
+        return value if isinstance(value, Index) else _intern((), value)
+
+    @property
+    def value(self) -> int | None:
+        """The integer that this index is, if it is a constant."""
+        return None if self.terms else self.const
+
+    @property
+    def is_size(self) -> bool:
+        """Whether this is known once the run-time sizes are."""
+        return all(var.is_size for var in self.vars)
+
+    def __add__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            return _intern(self.terms, self.const + other)
+        return _sum(self.terms + other.terms, self.const + other.const)
+
+    def __mul__(self, other: Index | int) -> Index:
+        if isinstance(other, int):
+            terms = tuple((atom, scale * other) for atom, scale in self.terms) if other else ()
+            return _intern(terms, self.const * other)
+        products = [(_product(a, b), p * q) for a, p in self.terms for b, q in other.terms]
+        scaled = (self * other.const).terms + (other * self.const).terms
+        return _sum((*products, *scaled), self.const * other.const)
+
+    __radd__ = __add__
+    __rmul__ = __mul__
+
+    def __neg__(self) -> Index:
+        return self * -1
+
+    def __sub__(self, other: Index | int) -> Index:
+        return self + -other
+
+    def __rsub__(self, other: int) -> Index:
+        return -self + other
+
+    def __floordiv__(self, divisor: Index | int) -> Index:
+        return _divide(self, Index.of(divisor))[0]
+
+    def __mod__(self, divisor: Index | int) -> Index:
+        return _divide(self, Index.of(divisor))[1]
+
+    def ceildiv(self, divisor: Index | int) -> Index:
+        return (self + divisor - 1) // divisor
+
+    def atoms(self) -> Iterator[Atom]:
+        """Every atom at any depth, inner ones first."""
+        for atom, _ in self.terms:
+            for arg in atom.args:
+                yield from arg.atoms()
+            yield atom
+
+    def slope(self, atom: Atom) -> Index | None:
+        """`s` such that this is `s * atom + rest`, or None if it is not linear in `atom`."""
+        slope = ZERO
+        for term, scale in self.terms:
+            factors = _factors(term)
+            others = [factor for factor in factors if factor is not atom]
+            nested = any(atom in arg.atoms() for other in others for arg in other.args)
+            if nested or len(factors) - len(others) > 1:
+                return None
+            if len(others) < len(factors):
+                slope += product(other.index for other in others) * scale
+        return slope
+
+    def map(self, replace: Callable[[Atom], Index]) -> Index:
+        """This index with each of its own atoms replaced."""
+        parts = [replace(atom) * scale for atom, scale in self.terms]
+        terms = [term for part in parts for term in part.terms]
+        return _sum(terms, self.const + sum(part.const for part in parts))
+
+    def substitute(self, values: Mapping[Var, Index]) -> Index:
+        if self.vars.isdisjoint(values):
+            return self
+
+        def replace(atom: Atom) -> Index:
+            if isinstance(atom, Var):
+                return values.get(atom) or atom.index
+            if atom.vars.isdisjoint(values):
+                return atom.index
+            return rebuild(atom.kind, [arg.substitute(values) for arg in atom.args])
+
+        return self.map(replace)
+
+    def evaluate(self, values: Mapping[Var, Any]) -> Any:
+        """The value for the given integers or integer arrays."""
+        total: Any = self.const
+        for atom, scale in self.terms:
+            if isinstance(atom, Var):
+                value = values[atom]
+            else:
+                value = reduce(_EVALUATE[atom.kind], (arg.evaluate(values) for arg in atom.args))
+            total = total + scale * value
+        return total
+
+    def format(self, show: Callable[[Atom], str]) -> str:
+        """Infix text. `show` gives an atom's text, which must bind as tightly as a product."""
+        parts = []
+        for atom, scale in sorted(self.terms, key=lambda term: (term[1] < 0, -abs(term[1]))):
+            text = show(atom) if abs(scale) == 1 else f"{show(atom)} * {abs(scale)}"
+            parts.append(f"{'-' if scale < 0 else '+'} {text}")
+        if self.const or not parts:
+            constant = f"{'-' if self.const < 0 else '+'} {abs(self.const)}"
+            leads = self.const > 0 and all(scale < 0 for _, scale in self.terms)
+            parts.insert(0 if leads else len(parts), constant)
+        text = " ".join(parts)
+        return text[2:] if text[0] == "+" else f"-{text[2:]}"
+
+    def __repr__(self) -> str:
+        return self.format(_show)
+
+
+def minimum(a: Index | int, b: Index | int) -> Index:
+    return _extreme(Kind.MIN, Index.of(a), Index.of(b))
+
+
+def maximum(a: Index | int, b: Index | int) -> Index:
+    return _extreme(Kind.MAX, Index.of(a), Index.of(b))
+
+
+def product(factors: Iterable[Index]) -> Index:
+    return reduce(operator.mul, factors, ONE)
+
+
+def rebuild(kind: Kind, args: Iterable[Index]) -> Index:
+    """The simplified index for an atom of `kind` with new arguments."""
+    return reduce(_BUILD[kind], args)
+
+
+def row_major(position: Iterable[Index], shape: Iterable[Index]) -> Index:
+    """The offset of `position` in a dense array."""
+    offset = ZERO
+    for index, extent in zip(position, shape, strict=True):
+        offset = offset * extent + index  # Horner's form lets `x // n * n + x % n` collapse
+    return offset
+
+
+def unravel(offset: Index, shape: Iterable[Index]) -> list[Index]:
+    """The inverse of `row_major`."""
+    position = []
+    extents = list(shape)
+    for extent in reversed(extents[1:]):
+        offset, index = _divide(offset, extent)
+        position.append(index)
+    return [offset, *reversed(position)] if extents else []
+
+
+_INDICES: WeakValueDictionary[tuple[Terms, int], Index] = WeakValueDictionary()
+_ATOMS: WeakValueDictionary[tuple[Kind, tuple[Index, ...]], Atom] = WeakValueDictionary()
+
+
+def _intern(terms: Terms, const: int) -> Index:
+    index = _INDICES.get((terms, const))
+    if index is None:
+        index = Index()
+        index.terms, index.const, index.vars = terms, const, frozenset()
+        index.lo = index.hi = const
+        for atom, scale in terms:
+            index.lo += scale * (atom.lo if scale > 0 else atom.hi)
+            index.hi += scale * (atom.hi if scale > 0 else atom.lo)
+            index.vars |= atom.vars
+        index.key = (tuple((atom.key, scale) for atom, scale in terms), const)
+        index = _INDICES.setdefault((terms, const), index)
+    return index
+
+
+def _atom(kind: Kind, args: tuple[Index, ...], lo: int, hi: int) -> Atom:
+    atom = _ATOMS.get((kind, args))
+    if atom is None:
+        atom = Atom()
+        atom.kind, atom.args, atom.lo, atom.hi = kind, args, lo, hi
+        atom.vars = frozenset().union(*(arg.vars for arg in args))
+        atom.key = (kind, *(arg.key for arg in args))
+        atom = _ATOMS.setdefault((kind, args), atom)
+    return atom
+
+
+def _sum(terms: Iterable[tuple[Atom, int]], const: int) -> Index:
+    scales: dict[Atom, int] = {}
+    for atom, scale in terms:
+        scales[atom] = scales.get(atom, 0) + scale
+    for atom, scale in scales.items():
+        if atom.kind is Kind.MOD and scale and len(scales) > 1:
+            # x % d + x // d * d is x.
+            dividend, divisor = atom.args
+            rounded = dividend // divisor * divisor * scale
+            divisions = [term for term in rounded.terms if _factors(term[0])[-1].kind is Kind.DIV]
+            if divisions and all(scales.get(term) == times for term, times in divisions):
+                rest = [term for term in scales.items() if term[0] is not atom]
+                whole = dividend * scale
+                const += whole.const - rounded.const
+                return _sum((*rest, *whole.terms, *(-rounded).terms), const)
+    kept = sorted((term for term in scales.items() if term[1]), key=lambda term: term[0].key)
+    return _intern(tuple(kept), const)
+
+
+def _factors(atom: Atom) -> list[Atom]:
+    return [arg.terms[0][0] for arg in atom.args] if atom.kind is Kind.PRODUCT else [atom]
+
+
+def _product(a: Atom, b: Atom) -> Atom:
+    factors = sorted(_factors(a) + _factors(b), key=lambda atom: atom.key)
+    lo = hi = 1
+    for factor in factors:
+        corners = (lo * factor.lo, lo * factor.hi, hi * factor.lo, hi * factor.hi)
+        lo, hi = min(corners), max(corners)
+    return _atom(Kind.PRODUCT, tuple(_intern(((f, 1),), 0) for f in factors), lo, hi)
+
+
+def _divide(dividend: Index, divisor: Index) -> tuple[Index, Index]:
+    """The floor quotient and the remainder."""
+    if divisor.hi <= 0:  # only in an empty loop
+        return ZERO, ZERO
+    if divisor.terms:
+        return _divide_by_size(dividend, divisor)
+    d = divisor.const
+    whole = _intern(
+        tuple((a, s // d) for a, s in dividend.terms if s % d == 0), dividend.const // d
+    )
+    rest = dividend - whole * d
+    if rest.lo // d == rest.hi // d:
+        return whole + rest.lo // d, rest - rest.lo // d * d
+    for common in sorted({math.gcd(scale, d) for _, scale in rest.terms} - {1}, reverse=True):
+        # (4 * x + y) // 8 is x // 2 when y is in 0..3.
+        coarse, fine = _divide(rest, Index.of(common))
+        if not any(atom.kind is Kind.MOD and atom not in rest.atoms() for atom, _ in fine.terms):
+            quotient, remainder = _divide(coarse, Index.of(d // common))
+            return whole + quotient, remainder * common + fine
+    quotient = _atom(Kind.DIV, (rest, divisor), rest.lo // d, rest.hi // d).index
+    remainder = _atom(Kind.MOD, (rest, divisor), 0, d - 1).index
+    if len(rest.terms) == 1 and rest.terms[0][1] == 1:
+        inner = rest.terms[0][0]
+        if inner.kind is Kind.DIV and (first := inner.args[1].value):
+            quotient = (inner.args[0] + rest.const * first) // (first * d)
+    return whole + quotient, remainder
+
+
+def _divide_by_size(dividend: Index, divisor: Index) -> tuple[Index, Index]:
+    # The multiple of the divisor inside the dividend shows in the terms of the divisor's last atom.
+    leading, unit = divisor.terms[-1]
+    needed = _factors(leading)
+    whole = ZERO
+    for atom, scale in dividend.terms:
+        factors = _factors(atom)
+        if scale % unit == 0 and all(factors.count(f) >= needed.count(f) for f in needed):
+            for factor in needed:
+                factors.remove(factor)
+            whole += product(factor.index for factor in factors) * (scale // unit)
+    rest = dividend - whole * divisor
+    if len(rest.terms) > len(dividend.terms):
+        whole, rest = ZERO, dividend
+    limits = {atom: atom.stop - 1 for atom in rest.vars if not atom.is_size}
+    rising = all(scale > 0 and isinstance(atom, Var) for atom, scale in rest.terms)
+    below = rest.hi < max(divisor.lo, 1) or (rising and (divisor - rest.substitute(limits)).lo > 0)
+    if rest.lo >= 0 and below:
+        return whole, rest
+    args = (rest, divisor)
+    quotient = _atom(Kind.DIV, args, min(rest.lo, 0), max(rest.hi, 0))
+    remainder = _atom(Kind.MOD, args, 0, divisor.hi - 1)
+    return whole + quotient.index, remainder.index
+
+
+def _extreme(kind: Kind, a: Index, b: Index) -> Index:
+    pick = min if kind is Kind.MIN else max
+    for low, high in ((a, b), (b, a)):
+        if low.hi <= high.lo or (high - low).lo >= 0:
+            return low if kind is Kind.MIN else high
+    args = (a, b) if a.key < b.key else (b, a)
+    return _atom(kind, args, pick(a.lo, b.lo), pick(a.hi, b.hi)).index
+
+
+def _show(atom: Atom) -> str:
+    if isinstance(atom, Var):
+        return atom.name
+    if atom.kind in (Kind.MIN, Kind.MAX):
+        return f"{atom.kind.name.lower()}({atom.args[0]}, {atom.args[1]})"
+    symbol = {Kind.PRODUCT: " * ", Kind.DIV: " // ", Kind.MOD: " % "}[atom.kind]
+    text = symbol.join(f"({arg})" if " " in str(arg) else str(arg) for arg in atom.args)
+    return text if atom.kind is Kind.PRODUCT else f"({text})"
+
+
+ZERO, ONE = Index.of(0), Index.of(1)
+
+_BUILD: dict[Kind, Callable[[Index, Index], Index]] = {
+    Kind.PRODUCT: operator.mul,
+    Kind.DIV: operator.floordiv,
+    Kind.MOD: operator.mod,
+    Kind.MIN: minimum,
+    Kind.MAX: maximum,
+}
+# Written with arithmetic alone, so that Python's integers and NumPy's arrays both work.
+_EVALUATE: dict[Kind, Callable[[Any, Any], Any]] = {
+    Kind.PRODUCT: operator.mul,
+    Kind.DIV: lambda a, b: a // (b + (b == 0)),
+    Kind.MOD: lambda a, b: a % (b + (b == 0)),
+    Kind.MIN: lambda a, b: a + (b - a) * (b < a),
+    Kind.MAX: lambda a, b: a + (b - a) * (b > a),
+}

@@ -1,0 +1,87 @@
+"""The value of an expression at many points at once, computed with NumPy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from te import dtypes, node
+from te.dtypes import FLOAT64, INT64, Array
+from te.errors import BoundsError
+from te.index import Var
+from te.node import Node, Op
+
+
+def grid(ranges: Mapping[Var, Array]) -> dict[Var, Array]:
+    """Each variable's values along an axis of its own, so that together they broadcast."""
+    return dict(zip(ranges, np.ix_(*ranges.values()), strict=True))
+
+
+def interpret(
+    roots: Sequence[Node], points: Mapping[Var, Any], arrays: Mapping[Any, Array]
+) -> list[Array]:
+    """`arrays` holds the contents of each tensor, and the value of each VARIABLE node."""
+    values: dict[Node, Array] = {}
+    with np.errstate(all="ignore"):
+        for part in node.walk(*roots):
+            result = _apply(part, [values[arg] for arg in part.args], points, arrays)
+            values[part] = np.asarray(result).astype(part.dtype, copy=False)
+    return [values[root] for root in roots]
+
+
+def _apply(
+    part: Node, args: list[Array], points: Mapping[Var, Any], arrays: Mapping[Any, Array]
+) -> Any:
+    match part.op:
+        case Op.CONST:
+            return part.value
+        case Op.INDEX:
+            return np.asarray(part.attr.evaluate(points), INT64)
+        case Op.NONNEG:
+            return part.attr.evaluate(points) >= 0
+        case Op.VARIABLE:
+            return arrays[part]
+        case Op.LOAD:
+            return _load(arrays[part.attr], args[0], args[1:])
+        case Op.CHECK:
+            if args[1].any():
+                raise BoundsError(part.attr)
+            return args[0]
+        case Op.CAST:
+            return dtypes.convert(args[0], part.dtype)
+        case Op.BITCAST:
+            return args[0].view(part.dtype)
+        case Op.SELECT:
+            return np.where(*args)
+        case Op.FMA:
+            return args[0].astype(FLOAT64) * args[1] + args[2]
+        case Op.CALL if dtypes.is_integer(part.dtype):
+            return _integer_power(*args)
+        case Op.CALL:
+            function = _FUNCTIONS.get(part.attr) or getattr(np, part.attr)
+            return function(*(arg.astype(FLOAT64) for arg in args))
+    return getattr(np, part.op)(*args)
+
+
+def _load(array: Array, guard: Array, indices: list[Array]) -> Array:
+    if array.size == 0:
+        return np.zeros((), array.dtype)
+    if guard.all():
+        return np.asarray(array[tuple(indices)])
+    read = array[tuple(np.where(guard, index, 0) for index in indices)]
+    return np.where(guard, read, np.zeros((), array.dtype))
+
+
+def _integer_power(base: Array, exponent: Array) -> Array:
+    negative = exponent < 0
+    result = np.power(base, np.where(negative, exponent & 1, exponent))
+    return np.where(negative & (base != 1) & (base != -1), 0, result)
+
+
+_FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "erf": np.vectorize(math.erf, otypes=[FLOAT64]),
+    "sigmoid": lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
+}

@@ -1,0 +1,292 @@
+"""Value expressions: interned, immutable nodes that every layer of the compiler shares.
+
+The operands of a node already have the type it works in; `te.expr` does the promotion. No node is
+unsafe to evaluate, since a load that could leave its tensor carries a guard. So both sides of a
+select may be computed, and any node may be shared or hoisted.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from enum import StrEnum, auto
+from functools import reduce
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from te import dtypes
+from te.dtypes import BOOL, INT64, DType
+from te.index import Index, Var
+
+
+class Op(StrEnum):
+    CONST = auto()  # attr: the value's bytes
+    INDEX = auto()  # attr: an Index
+    NONNEG = auto()  # attr: an Index; true when it is >= 0
+    VARIABLE = auto()  # attr: a Variable
+    LOAD = auto()  # args: guard, *indices; attr: what is read. Zero where the guard is false
+    CHECK = auto()  # args: value, failed; attr: the message reported where `failed` is true
+    REDUCE = auto()  # args: where, *values; attr: a Reduction
+    CALL = auto()  # attr: the name of a math function
+    CAST = auto()
+    BITCAST = auto()
+    SELECT = auto()
+    FMA = auto()  # a * b + c, rounded once or twice
+    # From here on the value is the name of the NumPy function that gives the meaning.
+    ADD = "add"
+    SUB = "subtract"
+    MUL = "multiply"
+    DIV = "divide"
+    FLOORDIV = "floor_divide"
+    MOD = "remainder"
+    NEG = "negative"
+    ABS = "absolute"
+    MIN = "minimum"
+    MAX = "maximum"
+    AND = "bitwise_and"
+    OR = "bitwise_or"
+    XOR = "bitwise_xor"
+    NOT = "invert"
+    SHL = "left_shift"
+    SHR = "right_shift"
+    LT = "less"
+    LE = "less_equal"
+    EQ = "equal"
+    NE = "not_equal"
+    # These appear only after vectorization. A scalar operand of a vector node is broadcast.
+    VECTOR = auto()  # args: one scalar a lane
+    SHUFFLE = auto()  # args: two vectors of one width; attr: the lane that each result lane takes
+    ANY = auto()  # whether any lane is true
+
+
+COMPARISONS = frozenset((Op.LT, Op.LE, Op.EQ, Op.NE))
+ARITHMETIC = frozenset(list(Op)[list(Op).index(Op.ADD) : list(Op).index(Op.VECTOR)])
+
+
+class Variable:
+    """A named value: a reducer's or a function's parameter, or a register."""
+
+    def __init__(self, name: str):
+        self.name = name
+
+
+class Node:
+    __slots__ = ("__weakref__", "args", "attr", "dtype", "lanes", "op", "vars")
+    op: Op
+    dtype: DType
+    args: tuple[Node, ...]
+    attr: Any
+    lanes: int
+    vars: frozenset[Var]  # the loop variables and sizes that it depends on
+
+    @property
+    def value(self) -> Any:
+        """The NumPy scalar that this node is, or None if it is not a constant."""
+        if self.op is Op.CONST:
+            return np.frombuffer(self.attr, self.dtype)[0]
+        if self.op is Op.INDEX and not self.attr.terms:
+            return np.int64(self.attr.const)
+        return None
+
+    def with_args(self, args: Sequence[Node]) -> Node:
+        """The same operation on other operands, simplified."""
+        if tuple(args) == self.args:
+            return self
+        fixed_width = self.op in (Op.LOAD, Op.VECTOR, Op.SHUFFLE, Op.ANY)
+        return make(self.op, self.dtype, args, self.attr, self.lanes if fixed_width else None)
+
+
+_NODES: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+
+
+def make(
+    op: Op, dtype: DType, args: Sequence[Node] = (), attr: Any = None, lanes: int | None = None
+) -> Node:
+    """The node for an operation, or a simpler one with exactly the same value."""
+    args = tuple(args)
+    if args and (simpler := _simplify(op, dtype, args, attr)):
+        return simpler
+    lanes = lanes or max((arg.lanes for arg in args), default=1)
+    key = (op, dtype, args, attr, lanes)
+    node = _NODES.get(key)
+    if node is None:
+        node = Node()
+        node.op, node.dtype, node.args, node.attr, node.lanes = key
+        node.vars = attr.vars if isinstance(attr, Index) else frozenset()
+        for arg in args:
+            node.vars = node.vars | arg.vars if node.vars else arg.vars
+        if op is Op.REDUCE:
+            sizes = (size for axis in attr.axes for size in axis.start.vars | axis.stop.vars)
+            node.vars = node.vars.difference(attr.axes).union(sizes)
+        node = _NODES.setdefault(key, node)
+    return node
+
+
+def const(value: Any, dtype: DType) -> Node:
+    with np.errstate(over="ignore"):
+        return make(Op.CONST, dtype, attr=np.array(value, dtype).tobytes())
+
+
+def index(value: Index | int) -> Node:
+    return make(Op.INDEX, INT64, attr=Index.of(value))
+
+
+def variable(name: str, dtype: DType, lanes: int = 1) -> Node:
+    return make(Op.VARIABLE, dtype, attr=Variable(name), lanes=lanes)
+
+
+def nonneg(value: Index) -> Node:
+    """The condition `value >= 0`."""
+    if value.lo >= 0 or value.hi < 0:
+        return TRUE if value.lo >= 0 else FALSE
+    return make(Op.NONNEG, BOOL, attr=value // math.gcd(*(scale for _, scale in value.terms)))
+
+
+def apply(op: Op, *args: Node) -> Node:
+    """An arithmetic operation or a comparison on operands of one type."""
+    return make(op, BOOL if op in COMPARISONS else args[0].dtype, args)
+
+
+def cast(value: Node, dtype: DType) -> Node:
+    return make(Op.CAST, dtype, (value,))
+
+
+def select(condition: Node, then: Node, otherwise: Node) -> Node:
+    return make(Op.SELECT, then.dtype, (condition, then, otherwise))
+
+
+def load(source: Any, indices: Iterable[Index], guard: Node | None = None) -> Node:
+    return make(Op.LOAD, source.dtype, (guard or TRUE, *map(index, indices)), source)
+
+
+def negate(condition: Node) -> Node:
+    return apply(Op.NOT, condition)
+
+
+def conjuncts(condition: Node) -> list[Node]:
+    """The conditions whose conjunction `condition` is."""
+    found, pending = {}, [condition]
+    while pending:
+        part = pending.pop()
+        if part.op is Op.AND:
+            pending += reversed(part.args)
+        elif part is not TRUE:
+            found[part] = None
+    return list(found)
+
+
+def all_of(conditions: Iterable[Node]) -> Node:
+    parts = dict.fromkeys(part for condition in conditions for part in conjuncts(condition))
+    return reduce(lambda a, b: apply(Op.AND, a, b), parts, TRUE)
+
+
+def any_of(conditions: Iterable[Node]) -> Node:
+    return reduce(lambda a, b: apply(Op.OR, a, b), conditions, FALSE)
+
+
+def walk(*roots: Node, skip: Callable[[Node], bool] | None = None) -> Iterator[Node]:
+    """Each node once, operands first, without recursion. `skip` prunes a node and its operands."""
+    seen: set[Node] = set()
+    pending = [(root, False) for root in reversed(roots)]
+    while pending:
+        node, expanded = pending.pop()
+        if expanded:
+            yield node
+        elif node not in seen and not (skip and skip(node)):
+            seen.add(node)
+            pending.append((node, True))
+            pending += [(arg, False) for arg in reversed(node.args)]
+
+
+def loads(*roots: Node) -> list[Node]:
+    return [node for node in walk(*roots) if node.op is Op.LOAD]
+
+
+def rewrite(root: Node, rule: Callable[[Node], Node], done: dict[Node, Node] | None = None) -> Node:
+    """Apply `rule` to each node after its operands. `done` holds, and gains, known results."""
+    done = {} if done is None else done
+    for node in walk(root, skip=done.__contains__):
+        done[node] = rule(node.with_args([done[arg] for arg in node.args]))
+    return done[root]
+
+
+def replace(root: Node, replacements: Mapping[Node, Node]) -> Node:
+    return rewrite(root, lambda node: node, dict(replacements))
+
+
+def map_index(node: Node, change: Callable[[Index], Index]) -> Node:
+    """`node` with its own index changed, if it holds one."""
+    if node.op is Op.INDEX:
+        return index(change(node.attr))
+    return nonneg(change(node.attr)) if node.op is Op.NONNEG else node
+
+
+def substitute(root: Node, values: Mapping[Var, Index]) -> Node:
+    done: dict[Node, Node] = {}
+    for node in walk(root, skip=lambda node: node.vars.isdisjoint(values)):
+        rebuilt = node.with_args([done.get(arg, arg) for arg in node.args])
+        done[node] = rebuilt if node.args else map_index(node, lambda i: i.substitute(values))
+    return done.get(root, root)
+
+
+def guarded(root: Node, condition: Node) -> Node:
+    """`root`, made to read nothing and report nothing where `condition` is false."""
+
+    def rule(node: Node) -> Node:
+        if node.op in (Op.LOAD, Op.REDUCE):
+            return node.with_args((all_of((node.args[0], condition)), *node.args[1:]))
+        if node.op is Op.CHECK:
+            return node.with_args((node.args[0], all_of((node.args[1], condition))))
+        return node
+
+    return root if condition is TRUE else rewrite(root, rule, {condition: condition})
+
+
+def _simplify(op: Op, dtype: DType, args: tuple[Node, ...], attr: Any) -> Node | None:
+    first = args[0]
+    if op is Op.LOAD:
+        return const(0, dtype) if first is FALSE else None
+    if op is Op.CHECK:
+        return first if args[1] is FALSE else None
+    if op is Op.SELECT:
+        return _simplify_select(*args)
+    if op is Op.CAST and first.dtype == dtype:
+        return first
+    if dtype == BOOL and op in (Op.AND, Op.OR):
+        neutral, absorbing = (TRUE, FALSE) if op is Op.AND else (FALSE, TRUE)
+        if absorbing in args:
+            return absorbing
+        if neutral in args or first is args[1]:
+            return args[1] if first is neutral else first
+    if dtype == BOOL and op is Op.NOT:
+        if first.op is Op.NONNEG:
+            return nonneg(-first.attr - 1)
+        if first.op is Op.OR:
+            return all_of(map(negate, first.args))
+        if first.op is Op.NOT:
+            return first.args[0]
+    if all(arg.op in (Op.CONST, Op.INDEX) and not arg.vars for arg in args):
+        values = [arg.value for arg in args]
+        if op is Op.CAST:
+            return const(dtypes.convert(values[0], dtype), dtype)
+        if op in ARITHMETIC:
+            with np.errstate(all="ignore"):
+                return const(getattr(np, op)(*values), dtype)
+    return None
+
+
+def _simplify_select(condition: Node, then: Node, otherwise: Node) -> Node | None:
+    if condition is TRUE or then is otherwise:
+        return then
+    if condition is FALSE:
+        return otherwise
+    # A load whose guard implies the condition already gives zero where that is false.
+    is_zero = otherwise.op is Op.CONST and not any(otherwise.attr)
+    if is_zero and then.op is Op.LOAD and set(conjuncts(condition)) <= set(conjuncts(then.args[0])):
+        return then
+    return None
+
+
+TRUE, FALSE = const(True, BOOL), const(False, BOOL)

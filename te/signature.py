@@ -1,0 +1,138 @@
+"""What a call must pass: checking arrays against the declared inputs, and finding the sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from te.dtypes import Array
+from te.errors import ArgumentError, DeclarationError, DTypeError, ShapeError
+from te.index import MAX_SIZE, Var
+from te.interpret import interpret
+from te.node import TRUE
+from te.tensor import Compute, Operation, Placeholder, Requirement, Tensor, operations
+from te.text import show_shape
+
+
+class Signature:
+    """The inputs and outputs of a kernel, and the operations between them."""
+
+    def __init__(self, inputs: Tensor | Sequence[Tensor], outputs: Tensor | Sequence[Tensor]):
+        self.inputs, self.outputs = as_tensors(inputs, "inputs"), as_tensors(outputs, "outputs")
+        self.returns_tuple = not isinstance(outputs, Tensor)
+        self.operations = operations(self.outputs)
+        self._check_inputs()
+        # Each size comes from the first input extent in which it is the only unknown.
+        self.sizes: dict[Var, tuple[int, int]] = {}
+        while self._find_size():
+            pass
+        used = set().union(*map(_sizes_of, (*self.operations, *(x.op for x in self.inputs))))
+        if unknown := sorted(size.name for size in used.difference(self.sizes)):
+            raise DeclarationError(
+                f"the size {unknown[0]!r} cannot be found from the shapes of the inputs; it must "
+                "appear in one, as n or as an expression like 2 * n + 1"
+            )
+
+    def arrays(self, values: Sequence[Any]) -> list[Array]:
+        """The arguments as NumPy arrays of the declared types, with no copy where possible."""
+        if len(values) != len(self.inputs):
+            names = ", ".join(tensor.name for tensor in self.inputs)
+            raise ArgumentError(f"expected {len(self.inputs)} inputs ({names}), got {len(values)}")
+        return [as_array(value, tensor) for value, tensor in zip(values, self.inputs, strict=True)]
+
+    def solve(self, shapes: Sequence[tuple[int, ...]]) -> dict[Var, int]:
+        """The run-time sizes that give the inputs these shapes."""
+        found: dict[Var, int] = {}
+        for size, (argument, axis) in self.sizes.items():
+            extent, shape = self.inputs[argument].dims[axis], shapes[argument]
+            offset, step = (extent.evaluate({**found, size: n}) for n in (0, 1))
+            given = shape[axis] if axis < len(shape) else offset
+            found[size] = min(max((given - offset) // (step - offset or 1), 0), MAX_SIZE - 1)
+        for tensor, shape in zip(self.inputs, shapes, strict=True):
+            check_shape(tensor, shape, found, "input")
+        return found
+
+    def _check_inputs(self) -> None:
+        if not self.outputs:
+            raise DeclarationError("a kernel needs at least one output")
+        for position, tensor in enumerate(self.inputs):
+            if not isinstance(tensor.op, Placeholder):
+                raise DeclarationError(
+                    f"the input {tensor.name!r} is not a placeholder; list only placeholders as "
+                    "inputs, and pass what is computed as the outputs"
+                )
+            if tensor in self.inputs[:position]:
+                raise DeclarationError(f"the input {tensor.name!r} is listed twice")
+        for op in self.operations:
+            if isinstance(op, Placeholder) and op.outputs[0] not in self.inputs:
+                raise DeclarationError(
+                    f"the outputs need {op.name!r}, which is not among the inputs"
+                )
+
+    def _find_size(self) -> bool:
+        for argument, tensor in enumerate(self.inputs):
+            for axis, extent in enumerate(tensor.dims):
+                unknown = list(extent.vars.difference(self.sizes))
+                slope = extent.slope(unknown[0]) if len(unknown) == 1 else None
+                if slope is not None and slope.value:
+                    self.sizes[unknown[0]] = argument, axis
+                    return True
+        return False
+
+
+def as_tensors(given: Any, what: str) -> tuple[Tensor, ...]:
+    tensors = tuple(given) if isinstance(given, tuple | list) else (given,)
+    for tensor in tensors:
+        if not isinstance(tensor, Tensor):
+            raise ArgumentError(f"the {what} must be tensors, but one is a {type(tensor).__name__}")
+    return tensors
+
+
+def as_array(value: Any, tensor: Tensor) -> Array:
+    """`value` as an array for `tensor`. It may be anything that offers DLPack on the CPU."""
+    if isinstance(value, np.ndarray | np.generic):
+        array = np.asarray(value)
+    elif hasattr(value, "__dlpack__"):
+        try:
+            array = np.from_dlpack(value)
+        except (BufferError, RuntimeError, TypeError, ValueError) as error:
+            raise ArgumentError(f"{tensor.name!r} cannot be read on the CPU: {error}") from error
+    else:
+        raise ArgumentError(
+            f"{tensor.name!r} must be a NumPy or DLPack array, but is a {type(value).__name__}; "
+            f"convert it with np.asarray(value, {tensor.dtype.name!r})"
+        )
+    if array.dtype.name != tensor.dtype.name:
+        raise DTypeError(
+            f"{tensor.name!r} must be {tensor.dtype}, but is {array.dtype}; "
+            f"convert it with .astype({tensor.dtype.name!r})"
+        )
+    return array
+
+
+def shape_of(tensor: Tensor, sizes: dict[Var, int]) -> tuple[int, ...]:
+    return tuple(extent.evaluate(sizes) for extent in tensor.dims)
+
+
+def check_shape(tensor: Tensor, shape: tuple[int, ...], sizes: dict[Var, int], role: str) -> None:
+    if shape != shape_of(tensor, sizes):
+        used = {size: n for size, n in sizes.items() if any(size in d.vars for d in tensor.dims)}
+        declared = show_shape(tensor.dims) + _given(used)
+        raise ShapeError(f"the {role} {tensor.name!r} must have shape {declared}, but has {shape}")
+
+
+def check_requirements(requirements: Iterable[Requirement], sizes: dict[Var, int]) -> None:
+    for requirement in requirements:
+        if requirement.holds is not TRUE and not interpret([requirement.holds], sizes, {})[0]:
+            raise ShapeError(requirement.message + _given(sizes))
+
+
+def _given(sizes: dict[Var, int]) -> str:
+    return " with " + ", ".join(f"{size.name} = {n}" for size, n in sizes.items()) if sizes else ""
+
+
+def _sizes_of(op: Operation) -> set[Var]:
+    used = {var for extent in op.dims for var in extent.vars}
+    return used | {var for var in op.body.vars if var.is_size} if isinstance(op, Compute) else used

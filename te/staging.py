@@ -1,0 +1,58 @@
+"""Turning expressions into computes whose only reduction, if any, is the whole body."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from te import node
+from te.bounds import is_always_in_range
+from te.index import ONE, Var
+from te.node import Node, Op
+from te.reach import reach
+from te.tensor import Compute, Requirement, Tensor
+
+
+class Stager:
+    """Makes the tensors of one declaration. The results of a tuple reduction share a compute."""
+
+    def __init__(self, name: str, axes: Sequence[Var], requirements: Sequence[Requirement]):
+        self.name, self.axes, self.requirements = name, tuple(axes), requirements
+        self.reductions: dict[tuple[Node, tuple[Var, ...]], Compute] = {}
+
+    def tensor(self, body: Node) -> Tensor:
+        inner = [part for part in node.walk(body) if part.op is Op.REDUCE and part is not body]
+        if inner:
+            conditions = reach(body)
+            hoisted: dict[Node, Node] = {}
+            for reduction in inner:
+                hoisted[reduction] = self._hoist(reduction, conditions[reduction], hoisted)
+            body = node.replace(body, hoisted)
+        if body.op is Op.REDUCE:
+            return self._reduce(self.name, self.axes, body)
+        return Compute(self.name, self.axes, body, self.requirements).outputs[0]
+
+    def _hoist(self, reduction: Node, condition: Node, hoisted: dict[Node, Node]) -> Node:
+        """A load from a new tensor that holds `reduction`, which counts only under `condition`."""
+        where, *values = (node.replace(arg, hoisted) for arg in reduction.args)
+        if not all(map(is_always_in_range, node.loads(where, *values))):
+            # The condition may be what keeps the reads in range, so it must go with them.
+            parts = [node.replace(part, hoisted) for part in node.conjuncts(condition)]
+            known = [p for p in parts if not any(x.op is Op.REDUCE for x in node.walk(p))]
+            where = node.all_of((*known, where))
+        body = reduction.with_args((where, *values))
+        # Unit axes stay, so that the new tensor lines up with the one that reads it.
+        axes = [axis for axis in self.axes if axis in body.vars or axis.extent is ONE]
+        outer = (var for var in body.vars if not var.is_size and var not in self.axes)
+        axes += sorted(outer, key=lambda var: var.key)
+        tensor = self._reduce(f"{self.name}_{reduction.attr.reducer.name}", tuple(axes), body)
+        return node.load(tensor, [axis.index - axis.start for axis in axes])
+
+    def _reduce(self, name: str, axes: tuple[Var, ...], body: Node) -> Tensor:
+        first = body.attr._replace(position=0).of(*body.args)
+        if (first, axes) not in self.reductions:
+            own = axes if axes == self.axes else [Var(axis.name, axis.extent) for axis in axes]
+            renamed = {old: new.index + old.start for old, new in zip(axes, own, strict=True)}
+            compute = Compute(name, own, node.substitute(first, renamed), self.requirements)
+            self.reductions[first, axes] = compute
+        output: Tensor = self.reductions[first, axes].outputs[body.attr.position]
+        return output

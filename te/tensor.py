@@ -1,0 +1,166 @@
+"""Tensors, and the operations that give them their values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NoReturn
+
+from te import dtypes, node
+from te.dtypes import INT64, Array, DType
+from te.errors import BoundsError, DTypeError
+from te.expr import Axis, Expr, Operators, Size, as_expr, as_index, as_size
+from te.index import Index, Var
+from te.node import Node, Op
+from te.text import show_shape
+
+
+@dataclass(frozen=True)
+class Requirement:
+    """A condition on run-time sizes, which a kernel checks before it starts."""
+
+    holds: Node
+    message: str
+
+
+class Operation:
+    """The source of one or more tensors of the same shape."""
+
+    def __init__(self, name: str, dims: Sequence[Index], types: Sequence[DType]):
+        self.name, self.dims = name, tuple(dims)
+        self.outputs = tuple(Tensor(self, position, dtype) for position, dtype in enumerate(types))
+        self.inputs: tuple[Tensor, ...] = ()
+
+
+class Placeholder(Operation):
+    """An array that is passed at each call."""
+
+
+class Constant(Operation):
+    """An array that is known at build time."""
+
+    def __init__(self, name: str, array: Array):
+        super().__init__(name, [Index.of(extent) for extent in array.shape], [array.dtype])
+        self.array = array
+
+
+class Compute(Operation):
+    """Elements defined by `body` at each point of `axes`.
+
+    If the body is a reduction there is one output for each of its values.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        axes: Sequence[Var],
+        body: Node,
+        requirements: Sequence[Requirement] = (),
+    ):
+        types = body.attr.dtypes if body.op is Op.REDUCE else [body.dtype]
+        super().__init__(name, [axis.extent for axis in axes], types)
+        self.axes, self.body, self.requirements = tuple(axes), body, tuple(requirements)
+        self.inputs = tensors_read(body)
+
+    @property
+    def axis(self) -> list[Axis]:
+        return [Axis(axis) for axis in self.axes]
+
+    @property
+    def reduce_axis(self) -> list[Axis]:
+        return [Axis(axis) for axis in reduce_axes(self.body)]
+
+
+class Tensor(Operators):
+    """A symbolic array. Index it for an element, or combine whole tensors with operators.
+
+    `==` and `!=` compare identity, so that tensors can be dictionary keys.
+    """
+
+    def __init__(self, op: Operation, position: int, dtype: DType):
+        self.op, self.position, self.dtype = op, position, dtype
+
+    @property
+    def name(self) -> str:
+        return self.op.name if len(self.op.outputs) == 1 else f"{self.op.name}_{self.position}"
+
+    @property
+    def dims(self) -> tuple[Index, ...]:
+        return self.op.dims
+
+    @cached_property
+    def shape(self) -> tuple[Size, ...]:
+        return tuple(map(as_size, self.dims))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.dims)
+
+    @property
+    def T(self) -> Tensor:  # noqa: N802
+        from te.ops import transpose
+
+        return transpose(self)
+
+    def __getitem__(self, key: Any) -> Expr:
+        key = tuple(key) if isinstance(key, tuple | list) else (key,)
+        if len(key) != self.ndim:
+            raise BoundsError(f"{self!r} takes {self.ndim} indices, but got {len(key)}")
+        indices = [self._as_index(value) for value in key]
+        return Expr(node.make(Op.LOAD, self.dtype, (node.TRUE, *indices), self))
+
+    def __call__(self, *key: Any) -> Expr:
+        return self[key]
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        from te.ops import matmul
+
+        return matmul(self, other)
+
+    def __bool__(self) -> NoReturn:
+        raise DTypeError(f"{self!r} has no value until a kernel runs, so it is not true or false")
+
+    def __iter__(self) -> Iterator[NoReturn]:
+        raise DTypeError(f"{self!r} cannot be iterated or unpacked; index it inside te.compute")
+
+    def __repr__(self) -> str:
+        return f"Tensor({self.name!r}, {show_shape(self.dims)}, {self.dtype})"
+
+    def _lift(self, name: str, function: Callable[..., Expr], operands: Sequence[Any]) -> Tensor:
+        from te.declare import elementwise
+
+        return elementwise(function, *operands, name=name)
+
+    def _as_index(self, value: Any) -> Node:
+        if (index := as_index(value)) is not None:
+            return node.index(index)
+        if not isinstance(value, Expr) or not dtypes.is_integer(value.dtype):
+            what = f"a {value.dtype} value" if isinstance(value, Expr) else repr(value)
+            raise DTypeError(
+                f"an index of {self.name!r} must be an integer expression, but got {what}; use // "
+                "to divide indices, .astype to convert values, and te.compute to slice"
+            )
+        return node.cast(as_expr(value).node, INT64)
+
+
+def tensors_read(body: Node) -> tuple[Tensor, ...]:
+    return tuple(dict.fromkeys(load.attr for load in node.loads(body)))
+
+
+def reduce_axes(body: Node) -> tuple[Var, ...]:
+    return body.attr.axes if body.op is Op.REDUCE else ()
+
+
+def operations(outputs: Iterable[Tensor]) -> list[Operation]:
+    """Every operation that `outputs` need, each after those that it reads."""
+    order: dict[Operation, None] = {}
+    pending = [(tensor.op, False) for tensor in reversed(list(outputs))]
+    while pending:
+        op, expanded = pending.pop()
+        if expanded:
+            order[op] = None
+        elif op not in order:
+            pending.append((op, True))
+            pending += [(tensor.op, False) for tensor in reversed(op.inputs)]
+    return list(order)
