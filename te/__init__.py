@@ -44,7 +44,7 @@ from te.functions import (
     tan,
     tanh,
     trunc,
-)  # fmt: skip
+)
 from te.reduction import argmax, argmin, comm_reducer, max, min, prod, reduce_axis, sum
 from te.symbolic import from_sympy
 from te.tensor import Tensor

@@ -34,9 +34,9 @@ def as_dtype(spec: Any) -> DType:
     if isinstance(spec, str) and spec == "bfloat16":
         import ml_dtypes
 
-        return np.dtype(ml_dtypes.bfloat16)
+        spec = ml_dtypes.bfloat16
     try:
-        dtype = np.dtype(spec)
+        dtype: DType | None = np.dtype(spec)
     except (TypeError, ValueError, SyntaxError):
         dtype = None
     if dtype is None or spec is None or dtype.name not in NAMES:

@@ -1,4 +1,4 @@
-"""The meaning of a declaration, computed with NumPy. It is slow, and kernels are tested against it."""
+"""The meaning of a declaration, computed slowly with NumPy. Kernels are tested against it."""
 
 from __future__ import annotations
 

@@ -249,7 +249,7 @@ def call(name: str, *operands: Any, like: str | None = None) -> Expr:
 
 
 def power(base: Value, exponent: Value) -> Expr:
-    """`base ** exponent`. A negative power of an integer is truncated, as `1 / base**n` would be."""
+    """`base ** exponent`. A negative power of an integer is truncated, as `1 / base**n` is."""
     x, y = promote("power", (base, exponent))
     if y.value == 2:
         return Expr(node.apply(Op.MUL, x, x), weak=all_weak((base, exponent)))
@@ -323,7 +323,7 @@ def _operate_on_indices(op: Op, operands: Sequence[Any]) -> Expr | None:
 
 
 def _is_exact(value: Index) -> bool:
-    # Bounds that rest on the limit of run-time sizes say little, so there the factors must be small.
+    # Bounds that rest on the limit of run-time sizes say little, so the factors must be small.
     dynamic = any(var.hi >= MAX_SIZE // 2**16 for var in value.vars)
     modest = all(abs(scale) < 2**31 for _, scale in value.terms) and abs(value.const) < 2**62
     return max(-value.lo, value.hi) < 2**62 or (dynamic and modest)

@@ -167,7 +167,8 @@ def negate(condition: Node) -> Node:
 
 def conjuncts(condition: Node) -> list[Node]:
     """The conditions whose conjunction `condition` is."""
-    found, pending = {}, [condition]
+    found: dict[Node, None] = {}
+    pending = [condition]
     while pending:
         part = pending.pop()
         if part.op is Op.AND:

@@ -81,7 +81,8 @@ def _convert(formula: Any, values: Mapping[str, Any]) -> Any:
 
 def _product(factors: Any, values: Mapping[str, Any]) -> Any:
     """SymPy writes `a / b` as `a * b**-1`; dividing rounds once, and works on integers."""
-    above, below = [], []
+    above: list[Any] = []
+    below: list[Any] = []
     for factor in factors:
         if not factor.is_Pow or factor.is_number:
             above.append(_convert(factor, values))

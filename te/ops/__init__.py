@@ -20,7 +20,7 @@ from te.ops.arithmetic import (
     subtract,
     tanh,
     where,
-)  # fmt: skip
+)
 from te.ops.convolution import conv
 from te.ops.linalg import dense, matmul
 from te.ops.normalization import batch_norm, layer_norm, softmax

@@ -22,7 +22,7 @@ def conv(
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
-    """Cross-correlate `x` (batch, channels, ...) with `weight` (outputs, channels / groups, ...)."""
+    """Cross-correlate `x` (batch, channels, ...) and `weight` (outputs, channels / groups, ...)."""
     check_tensors("conv", x, weight)
     spatial_rank("conv", x)
     (groups,) = per_axis("conv", "groups", groups, 1)

@@ -9,7 +9,7 @@ import numpy as np
 
 from te import functions, reduction
 from te.errors import DeclarationError
-from te.expr import Axis, Expr, Value, as_size, from_index
+from te.expr import Axis, Expr, as_size, from_index
 from te.index import ZERO, Index, Var, maximum, minimum
 from te.tensor import Tensor
 
@@ -22,7 +22,7 @@ class Window:
 
     def __init__(
         self, names: str, size: Index, taps: Index, stride: int, dilation: int,
-        padding: tuple[int, int] | None, ceil_mode: bool,
+        padding: tuple[int, int] | None, *, ceil_mode: bool,
     ):  # fmt: skip
         reach = (taps - 1) * dilation + 1
         if padding is None:  # "same": the odd cell goes at the end
@@ -60,7 +60,7 @@ def slide(
     options = zip(
         names, x.dims[2:], kernel, strides, dilations, _pads(name, padding, rank), strict=True
     )
-    windows = [Window(*option, ceil_mode) for option in options]
+    windows = [Window(*option, ceil_mode=ceil_mode) for option in options]
     if any(w.place.extent.hi < (w.size.lo > 0) or w.tap.var.extent.hi < 1 for w in windows):
         raise DeclarationError(
             f"{name}: a window of {tuple(kernel)} with dilation {dilation} and padding "
@@ -69,7 +69,7 @@ def slide(
     return windows
 
 
-def read(x: Tensor, batch: Var, channel: Expr, windows: Sequence[Window], fill: Value) -> Expr:
+def read(x: Tensor, batch: Var, channel: Expr, windows: Sequence[Window], fill: float) -> Expr:
     """The element under the windows' taps, or `fill` outside the input."""
     element = x[Axis(batch), channel, *(from_index(window.position) for window in windows)]
     inside = functions.all(*(window.holds() for window in windows))
