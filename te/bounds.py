@@ -49,7 +49,7 @@ def prove(op: Compute) -> Proven:
     if not doubtful or is_empty is node.TRUE:
         return Proven(op.body, requirements)
 
-    conditions = reach(op.body)
+    conditions = reach(op.body, doubtful)
     safe: dict[Node, Node] = {}
     checks: list[tuple[Node, str]] = []
     for load in doubtful:
@@ -82,7 +82,9 @@ def _unproven_limits(load: Node) -> Iterator[Node]:
     for position, extent in zip(load.args[1:], load.attr.dims, strict=True):
         if position.op is Op.INDEX:
             gaps = (position.attr, extent - 1 - position.attr)
-            yield from (node.nonneg(gap) for gap in gaps if not proves(gap))
+            # A loop that the index uses has begun, so it is not empty.
+            begun = [var.extent - 1 for var in position.vars if not var.is_size]
+            yield from (node.nonneg(gap) for gap in gaps if not proves(gap, begun, depth=0))
         else:
             above = node.apply(Op.LE, node.const(0, INT64), position)
             inside = node.all_of((above, node.apply(Op.LT, position, node.index(extent))))

@@ -18,6 +18,8 @@ from te.text import show
 Value: TypeAlias = "Expr | bool | int | float | np.generic"
 Size: TypeAlias = "Expr | int"
 
+_MAX_ATOMS = 64
+
 
 def _operator(op: Op, *, swapped: bool = False) -> Callable[..., Any]:
     def method(self: Operators, *others: Any) -> Any:
@@ -314,12 +316,18 @@ def _operate_on_indices(op: Op, operands: Sequence[Any]) -> Expr | None:
         return None
     if op in (Op.FLOORDIV, Op.MOD):
         divisor = args[1]
-        if not (divisor.lo > 0 or (divisor.terms and divisor.is_size)):
+        if not (divisor.lo > 0 or (divisor.hi > 0 and divisor.is_size)):
             return None
     result = _INDEX_ARITHMETIC[op](*args)
     nonlinear = op is Op.MUL and not any(arg.is_size for arg in args)
     exact = max(-result.lo, result.hi) < 2**62 if nonlinear else _is_exact(result)
-    return from_index(result) if exact else None
+    return from_index(result) if exact and _is_small(result) else None
+
+
+def _is_small(value: Index) -> bool:
+    # The algebra walks an index as a tree, so a long or shared chain, like a hash, stays out of it.
+    nested = sum(not isinstance(atom, Var) for atom in value.atoms())
+    return value.is_size or nested <= _MAX_ATOMS
 
 
 def _is_exact(value: Index) -> bool:

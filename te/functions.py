@@ -7,13 +7,18 @@ from typing import Any
 
 from te import dtypes, node
 from te.dtypes import BOOL
+from te.errors import DeclarationError
 from te.expr import Expr, Value, all_weak, as_expr, call, operate, promote
 from te.node import Op
 
 
 def const(value: float, dtype: Any) -> Expr:
     """A number of exactly this type."""
-    return Expr(node.const(value, dtypes.as_dtype(dtype)))
+    target = dtypes.as_dtype(dtype)
+    try:
+        return Expr(node.const(value, target))
+    except (OverflowError, ValueError):
+        raise DeclarationError(f"{value!r} does not fit {target}") from None
 
 
 def if_then_else(condition: Value, then: Value, otherwise: Value) -> Expr:
@@ -60,8 +65,9 @@ def isfinite(x: Value) -> Expr:
 
 def fma(a: Value, b: Value, c: Value) -> Expr:
     """`a * b + c`, with one rounding on machines that have the instruction."""
-    unfused: Expr = operate(Op.MUL, a, b) + c
-    if unfused.dtype.kind != "f" or dtypes.is_half(unfused.dtype):
+    product = operate(Op.MUL, a, b)
+    unfused: Expr = product + c
+    if not dtypes.is_float(product.dtype) or dtypes.is_half(unfused.dtype):
         return unfused
     args = [node.cast(as_expr(x).node, unfused.dtype) for x in (a, b, c)]
     return Expr(node.make(Op.FMA, unfused.dtype, args), weak=unfused.weak)

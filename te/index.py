@@ -368,7 +368,7 @@ def _show(atom: Atom) -> str:
     if atom.kind in (Kind.MIN, Kind.MAX):
         return f"{atom.kind.name.lower()}({atom.args[0]}, {atom.args[1]})"
     symbol = {Kind.PRODUCT: " * ", Kind.DIV: " // ", Kind.MOD: " % "}[atom.kind]
-    text = symbol.join(f"({arg})" if " " in str(arg) else str(arg) for arg in atom.args)
+    text = symbol.join(f"({arg})" if " " in arg else arg for arg in map(str, atom.args))
     return text if atom.kind is Kind.PRODUCT else f"({text})"
 
 

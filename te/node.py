@@ -167,15 +167,19 @@ def negate(condition: Node) -> Node:
 
 def conjuncts(condition: Node) -> list[Node]:
     """The conditions whose conjunction `condition` is."""
-    found: dict[Node, None] = {}
-    pending = [condition]
+    return [part for part in _operands(Op.AND, condition) if part is not TRUE]
+
+
+def _operands(op: Op, chain: Node) -> list[Node]:
+    """The distinct operands of a tree of `op`, from left to right."""
+    seen: dict[Node, None] = {}
+    pending = [chain]
     while pending:
         part = pending.pop()
-        if part.op is Op.AND:
+        if part.op is op and part not in seen:
             pending += reversed(part.args)
-        elif part is not TRUE:
-            found[part] = None
-    return list(found)
+        seen[part] = None
+    return [part for part in seen if part.op is not op]
 
 
 def all_of(conditions: Iterable[Node]) -> Node:
@@ -265,7 +269,7 @@ def _simplify(op: Op, dtype: DType, args: tuple[Node, ...], attr: Any) -> Node |
         if first.op is Op.NONNEG:
             return nonneg(-first.attr - 1)
         if first.op is Op.OR:
-            return all_of(map(negate, first.args))
+            return all_of(map(negate, _operands(Op.OR, first)))
         if first.op is Op.NOT:
             return first.args[0]
     if all(arg.op in (Op.CONST, Op.INDEX) and not arg.vars for arg in args):

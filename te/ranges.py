@@ -11,7 +11,7 @@ _MAX_ELIMINATIONS = 12  # a minimum or maximum doubles the work, so the search m
 
 def proves(goal: Index, facts: Sequence[Index] = (), *, depth: int = 2) -> bool:
     """Whether `goal >= 0` is certain, given that each of `facts` is `>= 0`."""
-    if goal in facts or _eliminate(goal, _MAX_ELIMINATIONS):
+    if goal in facts or _eliminate(goal, facts, _MAX_ELIMINATIONS):
         return True
     if depth == 0:
         return False
@@ -97,7 +97,7 @@ def _cancelling_scale(goal: Index, fact: Index) -> int:
     return 0
 
 
-def _eliminate(goal: Index, budget: int) -> bool:
+def _eliminate(goal: Index, facts: Sequence[Index], budget: int) -> bool:
     """Prove `goal >= 0` by replacing one atom after another with its least favourable bound."""
     if goal.lo >= 0 or goal.hi < 0 or budget == 0:
         return goal.lo >= 0
@@ -113,7 +113,10 @@ def _eliminate(goal: Index, budget: int) -> bool:
         rest, rising = goal - atom.index * slope, slope.lo >= 0
         if atom.kind in (Kind.MIN, Kind.MAX):
             needs = all if rising == (atom.kind is Kind.MIN) else any
-            return needs(_eliminate(rest + slope * arg, budget - 1) for arg in atom.args)
+            return needs(
+                _eliminate(case, facts, budget - 1) or any((case - fact).lo >= 0 for fact in facts)
+                for case in (rest + slope * arg for arg in atom.args)
+            )
         if isinstance(atom, Var):
             weaker = rest + slope * (atom.start if rising else atom.stop - 1)
         elif atom.kind is Kind.MOD:
@@ -122,5 +125,5 @@ def _eliminate(goal: Index, budget: int) -> bool:
             dividend, divisor = atom.args
             least = dividend - divisor + 1 if rising else dividend
             weaker = rest * divisor + slope * least + divisor - 1
-        return _eliminate(weaker, budget - 1)
+        return _eliminate(weaker, facts, budget - 1)
     return False

@@ -192,7 +192,7 @@ def _as_axes(name: str, axis: Any) -> list[ReduceAxis]:
 
 def _reduce(reducer: Reducer, values: list[Expr], axis: Axes, where: Value) -> tuple[Expr, ...]:
     axes = _as_axes(reducer.name, axis)
-    condition = node.all_of([node.cast(as_expr(where).node, BOOL), *(a.inside for a in axes)])
+    condition = node.all_of([*(a.inside for a in axes), node.cast(as_expr(where).node, BOOL)])
     args = [node.cast(x.node, dtype) for x, dtype in zip(values, reducer.dtypes, strict=True)]
     over, types = tuple(a.var for a in axes), tuple(x.dtype for x in values)
     return tuple(

@@ -22,7 +22,7 @@ class Stager:
     def tensor(self, body: Node) -> Tensor:
         inner = [part for part in node.walk(body) if part.op is Op.REDUCE and part is not body]
         if inner:
-            conditions = reach(body)
+            conditions = reach(body, inner)
             hoisted: dict[Node, Node] = {}
             for reduction in inner:
                 hoisted[reduction] = self._hoist(reduction, conditions[reduction], hoisted)
@@ -38,7 +38,9 @@ class Stager:
             # The condition may be what keeps the reads in range, so it must go with them.
             parts = [node.replace(part, hoisted) for part in node.conjuncts(condition)]
             known = [p for p in parts if not any(x.op is Op.REDUCE for x in node.walk(p))]
-            where = node.all_of((*known, where))
+            # An enclosing reduction may reuse these axes, and its condition is not about this one.
+            free = [p for p in known if p.vars.isdisjoint(reduction.attr.axes)]
+            where = node.all_of((*free, where))
         body = reduction.with_args((where, *values))
         # Unit axes stay, so that the new tensor lines up with the one that reads it.
         axes = [axis for axis in self.axes if axis in body.vars or axis.extent is ONE]

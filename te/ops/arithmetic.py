@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from te import functions
 from te.declare import elementwise
-from te.expr import Value, power
+from te.expr import Expr, Value, power, promote
 from te.tensor import Tensor
 
 Operand: TypeAlias = "Tensor | Value"
@@ -32,6 +32,11 @@ def _binary(
     return apply
 
 
+def _softplus(value: Value) -> Any:
+    x = Expr(promote("exp", [value])[0])  # negating an integer could wrap
+    return functions.maximum(x, 0) + functions.log1p(functions.exp(-functions.abs(x)))
+
+
 add = _binary("add", operator.add, "`a + b`.")
 subtract = _binary("subtract", operator.sub, "`a - b`.")
 multiply = _binary("multiply", operator.mul, "`a * b`.")
@@ -49,11 +54,7 @@ tanh = _unary("tanh", functions.tanh, "The hyperbolic tangent.")
 erf = _unary("erf", functions.erf, "The error function.")
 sigmoid = _unary("sigmoid", functions.sigmoid, "`1 / (1 + exp(-x))`.")
 relu = _unary("relu", lambda x: functions.maximum(x, 0), "`maximum(x, 0)`.")
-softplus = _unary(
-    "softplus",
-    lambda x: functions.maximum(x, 0) + functions.log1p(functions.exp(-functions.abs(x))),
-    "`log(1 + exp(x))`, without overflow.",
-)
+softplus = _unary("softplus", _softplus, "`log(1 + exp(x))`, without overflow.")
 
 
 def astype(x: Tensor, dtype: Any) -> Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from te import dtypes, reduction
+from te import dtypes, node, reduction
 from te.dtypes import DType
 from te.expr import Axis, Expr
 from te.index import Index, Var
@@ -75,6 +75,6 @@ def _taps(name: str, x: Tensor, kernel: PerAxis) -> list[Index]:
 def _count(window: Window, padding: bool, dtype: DType) -> Expr | int:
     """How many of a window's taps count along one axis."""
     counts = window.holds(padding=padding)
-    if counts.node.value is not None:
+    if counts.node is node.TRUE:
         return window.tap.extent
     return reduction.sum(counts.astype(dtype), window.tap)

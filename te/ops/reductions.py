@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from te import dtypes, functions, node, reduction
-from te.dtypes import FLOAT64, INT64, UINT64, DType
+from te.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
 from te.errors import DeclarationError
 from te.expr import Axis, Expr, as_size
 from te.index import ONE, Var, product
@@ -20,7 +20,8 @@ def sum(x: Tensor, axis: Axes = None, dtype: Any = None, *, keepdims: bool = Fal
     """The sum. Integers and booleans are added in 64 bits unless `dtype` is given."""
     check_tensors("sum", x)
     wide = _sum_type(x.dtype) if dtype is None else dtypes.as_dtype(dtype)
-    return reduce("sum", lambda v, k: reduction.sum(v.astype(wide), k), x, axis, keepdims)
+    add = reduction.max if wide == BOOL else reduction.sum
+    return reduce("sum", lambda v, k: add(v.astype(wide), k), x, axis, keepdims)
 
 
 def mean(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
