@@ -1,0 +1,254 @@
+"""Prints values and indices as C expressions. A value that is used twice is given a name."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from codegen import formulas
+from codegen.intrinsics import has_instruction
+from codegen.ir import NO_OFFSET, Access, Buffer
+from codegen.names import Names
+from codegen.passes.vectors import first_lanes
+from codegen.prelude import Helper, Prelude, Type
+from codegen.scopes import Function, Scope
+from schedules.machine import Machine
+from te import dtypes, node
+from te.dtypes import BOOL, UINT16
+from te.index import Atom, Index, Kind, Var
+from te.node import Node, Op
+from te.text import SYMBOLS, as_comparison, unwrap
+
+_LONG_TEXT = 100  # an expression longer than this is given a name too
+_LEAVES = frozenset((Op.CONST, Op.INDEX, Op.VARIABLE))
+_WRAPPING = frozenset((Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.SHL, Op.NOT))
+
+
+class Expressions:
+    def __init__(self, machine: Machine, index_names: dict[Atom, str]):
+        self.machine, self.index_names = machine, index_names
+        self.prelude = Prelude()
+        self.errors: dict[str, int] = {}  # the status that each message is reported as
+        self.globals: dict[Buffer | Var, str] = {}
+        self._mask_sizes: dict[Node, int] = {}
+
+    def symbol(self, scope: Scope, key: Buffer | Var) -> str:
+        """The name of a buffer or variable, which becomes a parameter if it is defined outside."""
+        if name := scope.find(key):
+            return name
+        parameters = scope.function.parameters
+        if key not in parameters:
+            parameters[key] = self.globals.get(key) or scope.function.names.fresh(key.name)
+        return parameters[key]
+
+    def index(self, scope: Scope, index: Index) -> str:
+        if index.value == -(2**63):
+            return "INT64_MIN"
+        return index.format(lambda atom: self._atom(scope, atom))
+
+    def value(self, scope: Scope, root: Node) -> str:
+        texts: dict[Node, str] = {}
+        for part in node.walk(root, skip=scope.values.__contains__):
+            scope.function.reads(part)
+            if part.op is Op.INDEX and part is not root:
+                continue  # most are addresses, which their loads print
+            text = self._operation(scope, part, texts)
+            if part.op not in _LEAVES and (scope.uses[part] > 1 or len(text) > _LONG_TEXT):
+                wish = part.attr.name if part.op is Op.LOAD else "t"
+                text = scope.values[part] = self.define(scope, wish, self.type(part), text)
+            texts[part] = text
+        return scope.values.get(root) or texts[root]
+
+    def operand(self, scope: Scope, part: Node, type: Type) -> str:
+        """`part` as a value of `type`, in which a condition is a mask."""
+        return self._as(self.value(scope, part), part, type)
+
+    def define(self, scope: Scope, wish: str, type: Type, text: str) -> str:
+        name = scope.function.names.fresh(wish)
+        scope.lines.append(f"const {self.prelude.type(type)} {name} = {unwrap(text)};")
+        return name
+
+    def type(self, part: Node) -> Type:
+        if part.dtype != BOOL or part.lanes == 1:
+            return Type(part.dtype, part.lanes)
+        for inner in node.walk(part, skip=lambda x: x.dtype != BOOL or x in self._mask_sizes):
+            sizes = [self._mask_sizes.get(a, a.dtype.itemsize) for a in inner.args if a.lanes > 1]
+            default = min(4, self.machine.vector_bytes // inner.lanes)
+            self._mask_sizes[inner] = max(sizes, default=default)
+        return Type(dtypes.integer(self._mask_sizes[part], signed=True), part.lanes)
+
+    def helper(self, operation: str, result: Type, operands: Sequence[Type], *args: str) -> str:
+        name = self.prelude.add(Helper(operation, result, tuple(operands)))
+        return f"{name}({', '.join(map(unwrap, args))})"
+
+    def address(self, scope: Scope, access: Access, indirect: str) -> tuple[str, str]:
+        """The buffer's name, and the offset into it."""
+        offset = self.index(scope, access.offset)
+        if access.indirect is not NO_OFFSET:
+            offset = unwrap(indirect) if offset == "0" else f"{offset} + {indirect}"
+        return self.symbol(scope, access.buffer), offset
+
+    def vector_access(
+        self, scope: Scope, verb: str, access: Access, indirect: str, guard: str, *value: str
+    ) -> str:
+        """A call that loads or stores the active lanes; under `guard` too, if that is a mask."""
+        type = Type(access.buffer.dtype, access.lanes)
+        name, offset = self.address(scope, access, indirect)
+        pointer = name if offset == "0" else f"&{name}[{offset}]"
+        if access.guard.lanes > 1:
+            mask = self._as(guard, access.guard, type.mask)
+            if not access.is_whole:
+                tail = first_lanes(access.active, access.lanes, type.dtype.itemsize)
+                mask = f"{mask} & {self.operand(scope, tail, type.mask)}"
+            return self.helper(f"{verb}_where", type, (), pointer, *value, mask)
+        if access.is_whole:
+            return self.helper(verb, type, (), pointer, *value)
+        return self.helper(f"{verb}_first", type, (), pointer, *value, self.index(scope, access.active))
+
+    def _atom(self, scope: Scope, atom: Atom) -> str:
+        if isinstance(atom, Var):
+            return self.symbol(scope, atom)
+        if atom.kind is Kind.PRODUCT:
+            return " * ".join(self.index(scope, factor) for factor in atom.args)
+        if name := scope.find(atom):
+            return name
+        home = scope.home(atom)
+        a, b = (self.index(home, arg) for arg in atom.args)
+        operation = atom.kind.name.lower()
+        if atom.kind in (Kind.DIV, Kind.MOD) and atom.args[0].lo >= 0 and atom.args[1].lo > 0:
+            a, b = (f"({text})" if " " in text else text for text in (a, b))
+            text = f"{a} {'/' if atom.kind is Kind.DIV else '%'} {b}"
+        else:
+            self.prelude.index_functions.add(operation)
+            text = f"index_{operation}({a}, {b})"
+        name = home.symbols[atom] = scope.function.names.fresh(self.index_names.get(atom, operation))
+        home.definitions.append(f"const int64_t {name} = {text};")
+        return name
+
+    def _as(self, text: str, part: Node, type: Type) -> str:
+        own = self.type(part)
+        if part.lanes < type.lanes:
+            return self.helper("splat", type, (), f"-{text}" if part.dtype == BOOL else text)
+        return text if own == type else self._convert(text, type)
+
+    def _convert(self, text: str, type: Type) -> str:
+        if type.lanes == 1:
+            return f"({type}){text}"
+        return f"__builtin_convertvector({unwrap(text)}, {self.prelude.type(type)})"
+
+    def _operation(self, scope: Scope, part: Node, texts: dict[Node, str]) -> str:
+        def text(arg: Node) -> str:
+            if arg.op is Op.INDEX:
+                return self._operation(scope, arg, texts)
+            return scope.values.get(arg) or texts[arg]
+
+        def full(arg: Node, type: Type | None = None) -> str:
+            return self._as(text(arg), arg, type or Type(arg.dtype, part.lanes))
+
+        args, type = part.args, self.type(part)
+        match part.op:
+            case Op.CONST:
+                return _literal(part)
+            case Op.INDEX:
+                index = self.index(scope, part.attr)
+                return f"({index})" if " " in index or "-" in index else index
+            case Op.NONNEG:
+                left, symbol, right = as_comparison(part.attr)
+                return f"({self.index(scope, left)} {symbol} {self.index(scope, right)})"
+            case Op.VARIABLE:
+                return str(scope.find(part.attr))
+            case Op.LOAD:
+                return self._load(scope, Access.of(part), text(args[2]), text(args[0]))
+            case Op.CHECK:
+                failed = self._any(args[1], text(args[1]))
+                status = self.errors.setdefault(part.attr, len(self.errors) + 1)
+                scope.function.uses_context = True
+                scope.lines.append(f"if ({unwrap(failed)}) tc_report(context, {status});")
+                return full(args[0], type)
+            case Op.ANY:
+                return self._any(args[0], text(args[0]))
+            case Op.VECTOR:
+                lanes = (f"-{text(x)}" if x.dtype == BOOL else unwrap(text(x)) for x in args)
+                return f"({self.prelude.type(type)}){{{', '.join(lanes)}}}"
+            case Op.SHUFFLE:
+                return self._shuffle(part, text(args[0]), text(args[1]))
+            case Op.CAST:
+                return self._convert(text(args[0]), type)
+            case Op.CALL if part.attr == "truncate":
+                return self._convert(text(args[0]), type)
+            case Op.BITCAST if part.lanes > 1:
+                return f"({self.prelude.type(type)}){text(args[0])}"
+            case Op.SELECT if args[0].lanes == 1:
+                return f"({text(args[0])} ? {full(args[1])} : {full(args[2])})"
+            case Op.SELECT:
+                return self.helper("select", type, (), full(args[0], type.mask), *map(full, args[1:]))
+            case Op.CALL:
+                return self._call(part, [full(arg) for arg in args])
+        if part.dtype == BOOL and part.op not in node.COMPARISONS:
+            masks = [full(arg, type) for arg in args]
+            if part.op is Op.NOT:
+                return f"{'~' if part.lanes > 1 else '!'}{masks[0]}"
+            return f"({masks[0]} {SYMBOLS[part.op]} {masks[1]})"
+        if part.op in (Op.FMA, Op.BITCAST) or (part.op in _WRAPPING and dtypes.is_integer(part.dtype)):
+            return self.helper(part.op.value, type, [Type(a.dtype, part.lanes) for a in args], *map(full, args))
+        if part.op is Op.NEG:
+            return f"(-{text(args[0])})"
+        # C repeats a float scalar across a vector by itself.
+        a, b = (text(arg) if dtypes.is_float(arg.dtype) else full(arg) for arg in args)
+        result = f"({a} {SYMBOLS[part.op]} {b})"
+        is_mask = part.dtype == BOOL and part.lanes > 1 and type.dtype.itemsize in (1, 8)
+        return f"({self.prelude.type(type)}){result}" if is_mask else result  # C names these types loosely
+
+    def _load(self, scope: Scope, access: Access, indirect: str, guard: str) -> str:
+        type = Type(access.buffer.dtype, access.lanes)
+        if access.lanes == 1:
+            read = "{}[{}]".format(*self.address(scope, access, indirect))
+        else:
+            read = self.vector_access(scope, "load", access, indirect, guard)
+        if access.guard is node.TRUE or access.guard.lanes > 1:
+            return read
+        zero = node.const(0, type.dtype)
+        return f"({guard} ? {read} : {self._as(_literal(zero), zero, type)})"
+
+    def _any(self, mask: Node, text: str) -> str:
+        return text if mask.lanes == 1 else self.helper("any", self.type(mask), (), text)
+
+    def _shuffle(self, part: Node, a: str, b: str) -> str:
+        width, type = part.args[0].lanes, self.type(part)
+        if part.lanes == width:
+            return self.helper("shuffle", type, (), a, b, *map(str, part.attr))
+        a, b = (text if text.isidentifier() else f"({text})" for text in (a, b))
+        lanes = ", ".join(f"{a if pick < width else b}[{pick % width}]" for pick in part.attr)
+        return lanes if part.lanes == 1 else f"({self.prelude.type(type)}){{{lanes}}}"
+
+    def _call(self, part: Node, args: list[str]) -> str:
+        operands = tuple(Type(arg.dtype, part.lanes) for arg in part.args)
+        helper = Helper(part.attr, self.type(part), operands)
+        if helper.name not in self.prelude.helpers and not has_instruction(self.machine, helper):
+            parameters = [node.variable(n, *type) for n, type in zip("abc", operands, strict=False)]
+            if body := formulas.define(part.attr, part.dtype, parameters):
+                scope = Function(helper.name, Names()).top
+                scope.symbols = {parameter.attr: parameter.attr.name for parameter in parameters}
+                scope.count([body])
+                scope.lines.append(f"return {unwrap(self.operand(scope, body, helper.result))};")
+                helper.lines = scope.text()
+        return f"{self.prelude.add(helper)}({', '.join(map(unwrap, args))})"
+
+
+def _literal(part: Node) -> str:
+    value, dtype = part.value, part.dtype
+    if dtypes.is_half(dtype):
+        return hex(np.frombuffer(part.attr, UINT16)[0])
+    if dtypes.is_float(dtype):
+        suffix = "f" * (dtype.itemsize == 4)
+        if np.isnan(value):
+            return f'__builtin_nan{suffix}("")'
+        # NumPy prints the shortest digits that read back as the same bits.
+        text = f"__builtin_inf{suffix}()" if np.isinf(value) else f"{abs(value)!s}{suffix}"
+        return f"(-{text})" if np.signbit(value) else text
+    number = int(value)
+    if dtype.kind == "i" and dtype.itemsize >= 4 and number == dtypes.limits(dtype)[0]:
+        return f"INT{dtype.itemsize * 8}_MIN"
+    text = f"{number}{'u' * (dtype.kind == 'u' and dtype.itemsize >= 4)}"
+    return f"({text})" if number < 0 else text

@@ -1,0 +1,157 @@
+"""From a schedule's stages to plain loops over flat buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from codegen import ir
+from codegen.ir import Allocate, Block, Kernel, Prefetch, Program
+from codegen.nesting import Context, Loop, nest
+from codegen.reductions import Elements, ReductionLowering
+from codegen.storage import Storage, whole
+from schedules.loops import Fuse, LoopKind, solve_axes
+from schedules.machine import CACHE_LINE, Machine
+from schedules.nests import Nest, infer_nests
+from schedules.schedule import Schedule
+from schedules.stage import Stage
+from te import dtypes, node
+from te.index import Atom, Var
+from te.node import Node, Op
+from te.ranges import span
+from te.tensor import Tensor
+
+_UNROLLED_PREFETCHES = 16
+
+
+def lower(
+    schedule: Schedule,
+    stages: Sequence[Stage],
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    sizes: Sequence[Var],
+    machine: Machine,
+) -> Program:
+    """The program that runs `stages`, which read `inputs` and each other, to fill `outputs`."""
+    lowering = _Lowering(schedule, machine)
+    roots = [stage for stage in stages if stage.place is None]
+    conditions = _conditions(stages)
+    kernels = [Kernel(root.name, ir.branch(conditions[root], lowering.root(root))) for root in roots]
+    buffers = ([lowering.storage(tensor).buffer for tensor in side] for side in (inputs, outputs))
+    return Program(*buffers, list(sizes), [k for k in kernels if k.body], lowering.index_names)
+
+
+def _conditions(stages: Sequence[Stage]) -> dict[Stage, Node]:
+    """When each stage runs: one that serves a single variant runs only with it."""
+    conditions: dict[Stage, Node] = {}
+    for stage in reversed(stages):
+        needs = {conditions[reader] for reader in stage.readers if reader in conditions}
+        shared = needs.pop() if len(needs) == 1 and not stage.is_output else node.TRUE
+        conditions[stage] = node.all_of((shared, stage.when))
+    return conditions
+
+
+class _Lowering:
+    def __init__(self, schedule: Schedule, machine: Machine):
+        self.schedule, self.machine = schedule, machine
+        self.storages: dict[Tensor, Storage] = {}
+        self.nests: dict[Stage, Nest] = {}
+        self.index_names: dict[Atom, str] = {}
+
+    def root(self, stage: Stage) -> Block:
+        self.nests = infer_nests(stage)
+        return self.stage(stage)
+
+    def storage(self, tensor: Tensor) -> Storage:
+        if tensor not in self.storages:
+            stage = next(iter(self.schedule.producers([tensor])), None)
+            if stage and stage.variant_of:
+                return self.storage(stage.variant_of.outputs[tensor.position])
+            region = self.nests[stage].region if stage and stage.place else whole(tensor.dims)
+            order = self.schedule.storage_order(tensor)
+            self.storages[tensor] = Storage.create(tensor.name, tensor.dtype, region, order)
+        return self.storages[tensor]
+
+    def stage(self, stage: Stage) -> Block:
+        own = self.nests[stage]
+        position, guards = own.position()
+        self._name_fused_parts(own)
+        parts = stage.body.args if stage.is_reduction else (stage.body,)
+        placed = [node.substitute(part, position) for part in parts]
+        values = [node.rewrite(part, self._flatten) for part in placed]
+        storages = [self.storage(tensor) for tensor in stage.outputs]
+        result = Elements(storages, [position[axis] for axis in stage.axis_vars])
+        loops = self._loops(own, values)
+
+        def wrap(loop: Loop, context: Context, block: Block) -> Block:
+            for guest in self.nests:  # readers come first, so each wraps those that read it
+                if guest.place == (stage, loop.source):
+                    block = self.stage(guest) + block
+                    for tensor in guest.outputs:
+                        block = (Allocate(self.storage(tensor).buffer, block),)
+            for tensor, at, distance in stage.prefetches:
+                if at is loop.source:
+                    reads = [load for load in node.loads(*placed) if load.attr is tensor]
+                    ahead = {loop.var: loop.var.index + distance}
+                    later = (node.substitute(read, ahead) for read in reads)
+                    block = ir.join(self._prefetch(read, context) for read in later) + block
+            return block
+
+        if not stage.is_reduction:
+            return nest(loops, Context(own.outside, tuple(guards)), lambda _: result.write(values), wrap)
+        reducing = {loop.var for loop in loops if loop.reduces}
+        return ReductionLowering(
+            name=stage.name,
+            reducer=stage.body.attr.reducer,
+            where=values[0],
+            values=values[1:],
+            subtotals=stage.subtotals,
+            spatial_guards=[guard for guard in guards if guard.vars.isdisjoint(reducing)],
+            reduce_guards=[guard for guard in guards if not guard.vars.isdisjoint(reducing)],
+            wrap=wrap,
+            vector_bytes=self.machine.vector_bytes,
+        ).lower(loops, own.outside, result)
+
+    def _flatten(self, part: Node) -> Node:
+        if part.op is not Op.LOAD:
+            return part
+        return self.storage(part.attr).read(part.args[1:], part.args[0])
+
+    def _loops(self, own: Nest, values: Sequence[Node]) -> list[Loop]:
+        stage, loops = own.stage, []
+        for source in stage.loop_vars:
+            var, kind = own.actual[source], stage.kinds.get(source, LoopKind.SERIAL)
+            if var.extent.hi <= 1 or (kind is LoopKind.UNROLLED and not ir.is_tile(var, kind)):
+                kind = LoopKind.SERIAL
+            lanes = self._lanes(var, values, stage) if kind is LoopKind.VECTORIZED else 1
+            loops.append(Loop(var, kind, lanes, source in stage.reducing, source))
+        return sorted(loops, key=lambda loop: loop.is_vector)
+
+    def _lanes(self, var: Var, values: Sequence[Node], stage: Stage) -> int:
+        """As many as fit a register in the widest type that varies along the loop."""
+        results = stage.body.attr.reducer.dtypes if stage.is_reduction else [stage.tensor.dtype]
+        types = [*results, *ir.value_types(values, var)]
+        widest = max(dtypes.accumulator(dtype).itemsize for dtype in types)
+        return min(self.machine.vector_bytes // widest, 1 << (var.extent.hi - 1).bit_length())
+
+    def _prefetch(self, read: Node, context: Context) -> Block:
+        """Touch each cache line that `read` covers as the loops that are not open yet run."""
+        if read.op is not Op.LOAD or any(index.op is not Op.INDEX for index in read.args[1:]):
+            return ()
+        storage = self.storage(read.attr)
+        position, loops = [], []
+        for dim, index in enumerate(read.args[1:]):
+            base, width = span(index.attr, context.unbound(index.attr))
+            step = CACHE_LINE // storage.dtype.itemsize if dim == storage.order[-1] else 1
+            var = Var("line", width // step + 1)
+            position.append(base + var.index * step)
+            short = var.extent.hi <= _UNROLLED_PREFETCHES
+            loops.append(Loop(var, LoopKind.UNROLLED if short else LoopKind.SERIAL))
+        touch = (Prefetch(storage.element(position)),)
+        return nest(loops, context._replace(guards=()), lambda _: touch)
+
+    def _name_fused_parts(self, own: Nest) -> None:
+        values, _ = solve_axes(own.stage.relations, own.actual)
+        for step in own.stage.relations:
+            for parent in step.parents if isinstance(step, Fuse) else ():
+                for atom, _ in values[parent].terms[-1:]:
+                    self.index_names.setdefault(atom, parent.name)

@@ -1,0 +1,30 @@
+"""The passes over a kernel's loops, in the order that they run."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from codegen.ir import Block, Program
+from codegen.passes.borders import split_borders
+from codegen.passes.gathers import shuffle_gathers
+from codegen.passes.inner_reductions import expand_inner_reductions
+from codegen.passes.operations import expand_operations
+from codegen.passes.registers import promote_to_registers
+from codegen.passes.tiles import expand_tiles
+from codegen.passes.vectors import vectorize
+from schedules.machine import Machine
+
+
+def optimize(program: Program, machine: Machine) -> Program:
+    kernels = [replace(kernel, body=_run(kernel.body, machine)) for kernel in program.kernels]
+    return replace(program, kernels=kernels)
+
+
+def _run(block: Block, machine: Machine) -> Block:
+    block = expand_tiles(block, machine)  # whole and partial tiles apart; unroll; cut into vectors
+    block = split_borders(block)  # a loop's interior needs no guards
+    block = vectorize(block)  # loops over lanes become vector values
+    block = promote_to_registers(block)  # small buffers become variables
+    block = shuffle_gathers(block)  # strided reads become whole loads and shuffles
+    block = expand_inner_reductions(block)  # a reduction inside a value becomes loops before it
+    return expand_operations(block)  # NumPy's semantics, in what the hardware offers

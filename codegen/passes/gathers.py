@@ -1,0 +1,102 @@
+"""Builds vectors of scattered elements from whole loads and shuffles.
+
+Elements that lie close together, as with a stride of 2 or a reversal, come from a few loads.
+Vectors that read neighbouring columns of the same rows come from one load a row, transposed.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Sequence
+
+from codegen import ir
+from codegen.ir import Access, Block, Store
+from codegen.passes.vectors import shuffle
+from te.index import Index
+from te.node import Node, Op
+
+_MAX_PIECES = 4  # loads for one vector of nearby elements
+_SHUFFLE_BYTES = 16  # shuffles that stay within blocks of this size are the cheap ones
+
+
+def shuffle_gathers(block: Block) -> Block:
+    result: Block = ()
+    for is_straight, run in itertools.groupby(block, lambda s: isinstance(s, Store)):
+        if is_straight:
+            result += _straight(tuple(run))
+        else:
+            result += ir.join(ir.map_blocks(statement, shuffle_gathers) for statement in run)
+    return result
+
+
+def _straight(run: Block) -> Block:
+    found: dict[Node, Node] = {}
+    columns: dict[tuple[Access, ...], dict[int, Node]] = defaultdict(dict)
+    for part in ir.nodes(run):
+        if part.op is not Op.VECTOR or any(x.op is not Op.LOAD for x in part.args):
+            continue
+        lanes = [Access.of(x) for x in part.args]
+        if nearby := _nearby(lanes):
+            found[part] = nearby
+        else:
+            column = lanes[0].offset.const
+            columns[tuple(x._replace(offset=x.offset - column) for x in lanes)][column] = part
+    for rows, vectors in columns.items():
+        while vectors:
+            first = min(vectors)
+            group = {c - first: vectors.pop(c) for c in sorted(vectors) if c < first + len(rows)}
+            if len(group) > 2 or len(group) == len(rows):
+                active = Index.of(max(group) + 1)
+                loaded = [
+                    row._replace(offset=row.offset + first, lanes=len(rows), active=active).node
+                    for row in rows
+                ]
+                transposed = _transpose(loaded)
+                found |= {part: transposed[column] for column, part in group.items()}
+    return ir.rewrite(run, lambda part: part, found) if found else run
+
+
+def _nearby(lanes: Sequence[Access]) -> Node | None:
+    gaps = [x.offset - lanes[0].offset for x in lanes]
+    if any(gap.terms for gap in gaps) or len({x._replace(offset=gaps[0]) for x in lanes}) > 1:
+        return None
+    width, low = len(lanes), min(gap.const for gap in gaps)
+    places = [gap.const - low for gap in gaps]
+    length = max(places) + 1
+    if length > min(_MAX_PIECES, width // 2) * width:
+        return None
+    # The last load ends on the last element, so nothing past it is read.
+    starts = [max(min(start, length - width), 0) for start in range(0, length, width)]
+    base = lanes[0]._replace(lanes=width, active=Index.of(min(length, width)))
+    pieces = [base._replace(offset=base.offset + low + start).node for start in starts]
+    result, picks = pieces[0], [place % width for place in places]
+    for number, (start, piece) in enumerate(zip(starts[1:], pieces[1:], strict=True), 1):
+        taken = [width + p - start if p // width == number else k for p, k in zip(places, picks, strict=True)]
+        result, picks = shuffle(result, piece, taken), list(range(width))
+    return shuffle(result, result, picks)
+
+
+def _transpose(rows: list[Node]) -> list[Node]:
+    width = len(rows)
+    size = min(_SHUFFLE_BYTES // rows[0].dtype.itemsize, width)
+    lanes = range(width)
+    # Interleaving, repeated, transposes each square block...
+    for _ in range(size.bit_length() - 1):
+        picks = [lane - lane % size + lane % size // 2 + lane % 2 * width for lane in lanes]
+        rows = [
+            shuffle(rows[top], rows[top + size // 2], [p + row % 2 * size // 2 for p in picks])
+            for row in lanes
+            for top in [row - row % size + row % size // 2]
+        ]
+    # ...and then the blocks swap places.
+    while size < width:
+        low = [lane - size + width if lane & size else lane for lane in lanes]
+        rows = [
+            shuffle(rows[row & ~size], rows[row | size], [p + (row & size) for p in low])
+            for row in lanes
+        ]
+        size *= 2
+    return rows
+
+

@@ -1,0 +1,227 @@
+"""Prints a program as a C file. Loops are printed here, and templates give the rest."""
+
+from __future__ import annotations
+
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from codegen import intrinsics, ir
+from codegen.expressions import Expressions
+from codegen.ir import Access, Allocate, Block, Buffer, Declare, For, If, Prefetch, Program, Store
+from codegen.memory import plan_memory
+from codegen.names import Names
+from codegen.prelude import Type
+from codegen.scopes import Function, Scope
+from schedules.loops import LoopKind
+from schedules.machine import CACHE_LINE, Machine
+from te import node
+from te.index import Var
+from te.node import Node, Op
+from te.text import unwrap
+
+
+class Source(NamedTuple):
+    text: str
+    errors: list[str]  # the message for status 1, 2, ...
+
+
+class Parameter(NamedTuple):
+    declaration: str
+    name: str
+
+
+def print_c(program: Program, machine: Machine) -> Source:
+    return _Printer(program, machine).source()
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+
+
+class _Printer:
+    def __init__(self, program: Program, machine: Machine):
+        self.program, self.machine, self.plan = program, machine, plan_memory(program)
+        self.names = Names()
+        self.print = Expressions(machine, program.index_names)
+        self.functions: list[Function] = []
+        for key in (*program.inputs, *program.outputs, *program.sizes, *self.plan.shared):
+            self.print.globals[key] = self.names.fresh(key.name)
+
+    def source(self) -> Source:
+        program, plan = self.program, self.plan
+        kernels = [self._function(f"compute_{kernel.name}") for kernel in program.kernels]
+        for function, kernel in zip(kernels, program.kernels, strict=True):
+            self._block(function.top, kernel.body)
+            self.functions.append(function)
+
+        entry, measure = Function("run", self.names), Function("workspace_size", self.names)
+        entry.written = set(program.outputs)
+        arguments = [*program.inputs, *program.outputs, *program.sizes]
+        for buffer, offset in plan.shared.items():
+            place = f"(char *)workspace + {self.print.index(entry.top, offset)}"
+            entry.top.lines.append(self._pointer(buffer, self.print.globals[buffer], place))
+        layouts = [
+            [self.print.index(function.top, size) for size in (plan.shared_bytes, plan.scratch_bytes)]
+            for function in (entry, measure)
+        ]
+        text = (_templates().get_template("program.c.jinja")).render(
+            machine=self.machine,
+            intrinsics=intrinsics,
+            prelude=self.print.prelude,
+            functions=self.functions,
+            kernels=kernels,
+            parameters=self._parameters,
+            reports=bool(self.print.errors),
+            entry=entry,
+            measure=measure,
+            layouts=layouts,
+            buffers=[self._parameter(entry, key) for key in arguments if isinstance(key, Buffer)],
+            sizes=[self._parameter(entry, key) for key in arguments if isinstance(key, Var)],
+        )
+        return Source(text, list(self.print.errors))
+
+    def _function(self, wish: str) -> Function:
+        return Function(self.names.fresh(wish), self.names)
+
+    def _parameters(self, function: Function) -> list[Parameter]:
+        return [self._parameter(function, key) for key in function.ordered_parameters]
+
+    def _parameter(self, function: Function, key: Buffer | Var) -> Parameter:
+        name = function.parameters.get(key) or self.print.globals[key]
+        if isinstance(key, Var):
+            return Parameter(f"int64_t {name}", name)
+        qualifier = "" if key in function.written else "const "
+        return Parameter(f"{qualifier}{Type(key.dtype)} *restrict {name}", name)
+
+    def _pointer(self, buffer: Buffer, name: str, place: str) -> str:
+        element = Type(buffer.dtype)
+        return f"{element} *const {name} = ({element} *)({place.removesuffix(' + 0')});"
+
+    def _block(self, scope: Scope, block: Block) -> Scope:
+        scope.count([root for statement in block for root in _values(statement)])
+        for position, statement in enumerate(block):
+            match statement:
+                case For(kind=LoopKind.PARALLEL) if not scope.function.is_task:
+                    self._parallel(scope, statement)
+                case For():
+                    bounds = (self.print.index(scope, x) for x in (statement.start, statement.stop))
+                    self._loop(scope, statement, *bounds)
+                case If():
+                    self._if(scope, statement)
+                case Store():
+                    self._store(scope, statement)
+                case Allocate():
+                    self._allocate(scope, statement, is_last=position == len(block) - 1)
+                case Declare(registers):
+                    for register in registers:
+                        name = scope.function.names.fresh(register.attr.name)
+                        scope.symbols[register.attr] = name
+                        scope.function.undefined[register.attr] = self.print.type(register)
+                    self._declare_unless_assigned(scope, statement, block[position + 1 :])
+                case Prefetch(load):
+                    name, offset = self.print.address(scope, Access.of(load), "")
+                    scope.lines.append(f"__builtin_prefetch(&{name}[{offset}]);")
+        return scope
+
+    def _declare_unless_assigned(self, scope: Scope, statement: Declare, rest: Block) -> None:
+        """A register whose first use is an assignment in this block is declared by that."""
+        waiting = set(statement.registers)
+        for later in rest:
+            if not waiting:
+                return
+            roots = later.values if isinstance(later, Store) else list(ir.nodes((later,)))
+            early = waiting.intersection(node.walk(*roots))
+            for register in (r for r in statement.registers if r in early):
+                type = self.print.prelude.type(scope.function.undefined.pop(register.attr))
+                zero = "{0}" if register.lanes > 1 else "0"
+                scope.lines.append(f"{type} {scope.symbols[register.attr]} = {zero};")
+            waiting -= early | set(later.targets if isinstance(later, Store) else ())
+
+    def _loop(self, scope: Scope, loop: For, start: str, stop: str) -> None:
+        scope.forget(target.attr for target in ir.targets(loop.body))
+        inner = Scope(scope.function, scope)
+        name = inner.symbols[loop.var] = scope.function.loop_name(scope, loop.var.name)
+        head = f"for (int64_t {name} = {start}; {name} < {stop}; {name}++)"
+        scope.block(head, self._block(inner, loop.body))
+
+    def _parallel(self, scope: Scope, loop: For) -> None:
+        task = self._function(f"{scope.function.name}_part")
+        task.is_task = True
+        self._loop(task.top, loop, "begin", "end")
+        self.functions.append(task)
+        scope.forget(task.written)
+        scope.function.written |= task.written
+        scope.function.uses_context = True
+        passed = [self.print.symbol(scope, key) for key in task.ordered_parameters]
+        closure = f"&(struct tc_{task.name}){{{', '.join(['context', *passed])}}}"
+        start, stop = (self.print.index(scope, bound) for bound in (loop.start, loop.stop))
+        scope.lines.append(f"context->parallel_for(tc_start_{task.name}, {closure}, {start}, {stop});")
+
+    def _if(self, scope: Scope, statement: If) -> None:
+        condition = unwrap(self.print.value(scope, statement.condition))
+        scope.block(f"if ({condition})", self._block(Scope(scope.function, scope), statement.body))
+        if statement.otherwise:
+            scope.lines.pop()
+            scope.block("} else", self._block(Scope(scope.function, scope), statement.otherwise))
+        scope.forget(target.attr for target in ir.targets((statement,)))
+
+    def _allocate(self, scope: Scope, statement: Allocate, *, is_last: bool) -> None:
+        buffer, inner = statement.buffer, Scope(scope.function, scope)
+        name = inner.symbols[buffer] = scope.function.loop_name(scope, buffer.name)
+        if buffer in self.plan.scratch:
+            scope.function.uses_scratch = True
+            offset = self.print.index(inner, self.plan.scratch[buffer])
+            inner.lines.append(self._pointer(buffer, name, f"scratch + {offset}"))
+        else:
+            array = f"{name}[{max(buffer.size.const, 1)}]"
+            inner.lines.append(f"_Alignas({CACHE_LINE}) {Type(buffer.dtype)} {array};")
+        self._block(inner, statement.body)
+        if is_last:  # it needs no braces of its own
+            scope.lines += inner.text()
+        else:
+            scope.block("", inner)
+        scope.forget(target.attr for target in ir.targets(statement.body))
+
+    def _store(self, scope: Scope, statement: Store) -> None:
+        values = []
+        for target, value in zip(statement.targets, statement.values, strict=True):
+            type = self.print.type(target)
+            text = self.print.operand(scope, value, type)
+            # Every value is computed before any target changes.
+            is_safe = len(statement.targets) == 1 or value in scope.values or value.op is Op.CONST
+            values.append(unwrap(text) if is_safe else self.print.define(scope, "t", type, text))
+        for target, text in zip(statement.targets, values, strict=True):
+            scope.lines.append(self._assignment(scope, target, text))
+        scope.forget(target.attr for target in statement.targets)
+
+    def _assignment(self, scope: Scope, target: Node, value: str) -> str:
+        if target.op is Op.VARIABLE:
+            type = scope.function.undefined.pop(target.attr, None)
+            declaration = f"{self.print.prelude.type(type)} " if type else ""
+            return f"{declaration}{scope.find(target.attr)} = {value};"
+        access = Access.of(target)
+        scope.function.written.add(access.buffer)
+        guard, indirect = (self.print.value(scope, x) for x in (access.guard, access.indirect))
+        if access.lanes == 1:
+            line = "{}[{}] = {};".format(*self.print.address(scope, access, indirect), value)
+        else:
+            line = self.print.vector_access(scope, "store", access, indirect, guard, value) + ";"
+        is_conditional = access.guard is not node.TRUE and access.guard.lanes == 1
+        return f"if ({unwrap(guard)}) {line}" if is_conditional else line
+
+
+def _values(statement: ir.Statement) -> list[Node]:
+    """What a statement computes. A target is not read, though its guard is."""
+    if isinstance(statement, Store):
+        return [*statement.values, *(arg for target in statement.targets for arg in target.args)]
+    return list(ir.own_nodes(statement))

@@ -1,0 +1,174 @@
+"""Lowering a reduction: its accumulators, its levels of subtotals, and the merge of its lanes.
+
+    for j:                          for j:
+        for k:                          total[0:8] = 0
+            for v:  # vectorized        for k:
+                c[j, v] += ...              total[0:8] += ...
+                                        c[j, 0:8] = total[0:8]
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from codegen import ir
+from codegen.ir import Allocate, Block
+from codegen.nesting import Body, Context, Loop, Wrap, nest
+from codegen.storage import Storage, whole
+from te import node
+from te.dtypes import FLOAT64
+from te.index import ZERO, Index, Var
+from te.node import Node, Op
+from te.reduction import Reducer, builtin_reducer
+
+Deliver = Callable[[Sequence[Node]], Block]
+
+
+class Elements(NamedTuple):
+    """One element of each of a stage's results."""
+
+    storages: Sequence[Storage]
+    position: Sequence[Index]
+
+    def read(self) -> list[Node]:
+        return [storage.read(self.position) for storage in self.storages]
+
+    def write(self, values: Sequence[Node]) -> Block:
+        stored = (s.stored(value) for s, value in zip(self.storages, values, strict=True))
+        return ir.store((storage.element(self.position) for storage in self.storages), stored)
+
+    def allocate(self, body: Block) -> Block:
+        for storage in reversed(self.storages):
+            body = (Allocate(storage.buffer, body),)
+        return body
+
+    def at_lane(self, lane: Index) -> Elements:
+        return self._replace(position=(*self.position[:-1], lane))
+
+
+@dataclass
+class ReductionLowering:
+    name: str
+    reducer: Reducer
+    where: Node
+    values: Sequence[Node]
+    subtotals: Mapping[Var, bool]
+    spatial_guards: Sequence[Index]  # these say which results exist,
+    reduce_guards: Sequence[Index]  # and these which terms go into them
+    wrap: Wrap
+    vector_bytes: int
+
+    def lower(self, loops: Sequence[Loop], bound: frozenset[Var], result: Elements) -> Block:
+        outer, inner = _cut_at_reduction(loops)
+        reducer, tile = self._reducer(inner), _tile(inner)
+        lane = tile[-1] if tile and tile[-1].reduces else None
+        conditions = node.conjuncts(self.where)
+        guards = (*self.reduce_guards, *(c.attr for c in conditions if c.op is Op.NONNEG))
+
+        def accumulate(context: Context) -> Block:
+            full = context._replace(guards=context.guards + guards)
+            fits = reducer.dtypes == tuple(storage.dtype for storage in result.storages)
+            if fits and not lane and not all(loop.is_tile for loop in tile):
+                start = self._each(tile, context, result.write(reducer.identity))
+                return start + self._update(inner, full, result, reducer)
+            total = self._accumulator("total", reducer, tile)
+            body = self._clear(total, reducer, tile, context) + self._update(inner, full, total, reducer)
+            if lane:
+                merged = total.at_lane(ZERO).read()
+                finish = _merge_lanes(total, reducer, lane, self.vector_bytes) + result.write(merged)
+                return total.allocate(body + self._each(tile[:-1], context, finish))
+            return total.allocate(body + self._each(tile, context, result.write(total.read())))
+
+        return nest(outer, Context(bound, tuple(self.spatial_guards)), accumulate, self.wrap)
+
+    def _update(self, loops: Sequence[Loop], context: Context, total: Elements, reducer: Reducer) -> Block:
+        """Merge the terms of `loops` into `total`."""
+        marks = [place for place, loop in enumerate(loops) if loop.source in self.subtotals]
+        if marks:
+            outer, inner = _cut_at_reduction(loops[marks[0] + 1 :])
+            own, tile = self._reducer(inner), _tile(inner)
+
+            def subtotal(context: Context) -> Block:
+                part = self._accumulator("subtotal", own, tile)
+                merge = total.write(reducer.merge(total.read(), part.read()))
+                body = self._clear(part, own, tile, context) + self._update(inner, context, part, own)
+                return part.allocate(body + self._each(tile, context, merge))
+
+            return nest([*loops[: marks[0] + 1], *outer], context, subtotal, self.wrap)
+
+        # Where the total is too large for registers, its innermost tile is held in them.
+        rolled = [p for p, loop in enumerate(loops) if not (loop.reduces or loop.is_tile)]
+        outer, inner = _cut_at_reduction(loops[rolled[-1] + 1 :] if rolled else ())
+        if not inner:
+            return nest(loops, context, self._merge_term(total, reducer), self.wrap)
+
+        def in_registers(context: Context) -> Block:
+            tile = _tile(inner)
+            part = self._accumulator("tile", reducer, tile)
+            body = self._each(tile, context, part.write(total.read()))
+            body += nest(inner, context, self._merge_term(part, reducer), self.wrap)
+            return part.allocate(body + self._each(tile, context, total.write(part.read())))
+
+        return nest(loops[: -len(inner)], context, in_registers, self.wrap)
+
+    def _merge_term(self, total: Elements, reducer: Reducer) -> Body:
+        others = node.all_of(c for c in node.conjuncts(self.where) if c.op is not Op.NONNEG)
+        return lambda _: ir.branch(others, total.write(reducer.merge(total.read(), self.values)))
+
+    def _reducer(self, loops: Sequence[Loop]) -> Reducer:
+        """The reducer of the total across the first of `loops`."""
+        marks = [self.subtotals[loop.source] for loop in loops if loop.source in self.subtotals]
+        return builtin_reducer("sum", FLOAT64) if any(marks) else self.reducer
+
+    def _accumulator(self, role: str, reducer: Reducer, tile: Sequence[Loop]) -> Elements:
+        region = whole([_room(loop) for loop in tile])
+        storages = [Storage.create(f"{self.name}_{role}", t, region) for t in reducer.dtypes]
+        return Elements(storages, [loop.var.index - loop.var.start for loop in tile])
+
+    def _clear(self, total: Elements, reducer: Reducer, tile: Sequence[Loop], context: Context) -> Block:
+        if tile and tile[-1].reduces:  # the lanes that pad it hold the identity too
+            lane = tile[-1]._replace(var=Var(tile[-1].var.name, _room(tile[-1])))
+            total, tile = total.at_lane(lane.var.index), [*tile[:-1], lane]
+        return self._each(tile, context, total.write(reducer.identity))
+
+    def _each(self, tile: Sequence[Loop], context: Context, body: Block) -> Block:
+        """`body` for each result of a tile."""
+        guards = tuple(guard for guard in context.guards if guard in self.spatial_guards)
+        return nest(tile, context._replace(guards=guards), lambda _: body)
+
+
+def _cut_at_reduction(loops: Sequence[Loop]) -> tuple[Sequence[Loop], Sequence[Loop]]:
+    first = next((place for place, loop in enumerate(loops) if loop.reduces), len(loops))
+    return loops[:first], loops[first:]
+
+
+def _tile(loops: Sequence[Loop]) -> list[Loop]:
+    """The loops along which an accumulator has separate elements."""
+    return [loop for loop in loops if loop.is_vector or not loop.reduces]
+
+
+def _room(loop: Loop) -> Index:
+    """The extent of an accumulator along `loop`: whole vectors, which halve evenly if they merge."""
+    extent = loop.var.extent
+    if not (loop.is_vector and loop.is_tile):
+        return extent
+    if loop.reduces:
+        return Index.of(max(loop.lanes, 1 << (extent.const - 1).bit_length()))
+    return extent.ceildiv(loop.lanes) * loop.lanes
+
+
+def _merge_lanes(total: Elements, reducer: Reducer, lane: Loop, vector_bytes: int) -> Block:
+    """Fold the lanes into the first, halving their number at each step."""
+    block: Block = ()
+    half = _room(lane).const // 2
+    lanes = min(lane.lanes, *(vector_bytes // dtype.itemsize for dtype in reducer.dtypes))
+    while half:
+        var = Var(lane.var.name, max(half, lanes))
+        partner = var.index + half - var.index // half % 2 * 2 * half  # `var ^ half`
+        mine = total.at_lane(var.index)
+        merged = mine.write(reducer.merge(mine.read(), total.at_lane(partner).read()))
+        block += ir.loop(var, merged, lane.kind, lanes)
+        half //= 2
+    return block

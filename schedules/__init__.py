@@ -1,0 +1,1 @@
+"""How to compute it: schedules, their checked primitives, and the default rules."""

@@ -1,0 +1,212 @@
+"""The steps that put a copy before or after a stage."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from schedules.loops import Split, solve_loops
+from te import node
+from te.declare import axes_for
+from te.errors import ScheduleError
+from te.expr import Axis, Expr, as_index
+from te.index import Index, Var
+from te.node import Node, Op
+from te.ranges import proves, span
+from te.tensor import Tensor, reduce_axes
+
+if TYPE_CHECKING:
+    from schedules.schedule import Schedule
+    from schedules.stage import Stage
+
+SCOPES = ("local", "shared", "global")  # on a CPU they are alike; compute_at decides the size
+
+
+def cache_read(
+    schedule: Schedule, tensor: Tensor, scope: str, given: Any, layout: Sequence[Expr] | None
+) -> Tensor:
+    _check_scope(scope, "cache_read")
+    if given is None:
+        readers = [stage for stage in schedule.stages if tensor in stage.inputs]
+    else:
+        readers = [schedule[r] for r in (given if isinstance(given, tuple | list) else [given])]
+    if not readers:
+        raise ScheduleError(f"cannot cache {tensor!r}: no stage of this schedule reads it")
+    for reader in readers:
+        if tensor not in reader.inputs:
+            reader.refuse(f"cache {tensor!r}", f"it reads only {[x.name for x in reader.inputs]}")
+    if layout is None:
+        cache = _copy(tensor, readers)
+    elif len(readers) == 1:
+        cache = _repack(tensor, readers[0], layout)
+    else:
+        names = [reader.name for reader in readers]
+        raise ScheduleError(f"cannot repack {tensor.name!r} for all of {names}; name one reader")
+    # It must run inside the loops in which its own inputs exist.
+    placed = [stage for stage in schedule.producers(cache.inputs) if stage.place]
+    if placed:
+        cache.move(max(placed, key=lambda stage: len(stage.enclosing_loops())).place)
+    return cache.tensor
+
+
+def cache_write(stage: Stage, scope: str, layout: Sequence[Axis] | None) -> Stage:
+    _check_scope(scope, "cache_write")
+    check_divisible(stage, "be cached")
+    spatial = [loop for loop in stage.loop_vars if loop not in stage.reducing]
+    body, guards, loops = stage.body, list[Index](), list(stage.axis_vars)
+    if layout is not None:
+        loops = [stage.loop(axis, "be cached by") for axis in layout]
+        if len(loops) != len(spatial) or set(loops) != set(spatial):
+            stage.refuse("be cached", f"the layout must list each of {spatial} once")
+        position, guards = stage.position()
+        body = node.substitute(body, {axis: position[axis] for axis in stage.axis_vars})
+    inside = node.all_of(node.nonneg(g) for g in guards if g.vars.isdisjoint(stage.reducing))
+    axes, body = renamed(loops, node.guarded(body, inside))
+    cache = stage.schedule.add(f"{stage.name}_{scope}", axes, body)
+    # The reduce loops move to the new stage as they are.
+    cache.update(
+        relations=tuple(step for step in stage.relations if _reduces(step, stage)),
+        loop_vars=(*axes, *(loop for loop in stage.loop_vars if loop in stage.reducing)),
+        reducing=stage.reducing,
+        kinds={loop: kind for loop, kind in stage.kinds.items() if loop in stage.reducing},
+        subtotals=stage.subtotals,
+    )
+    values = solve_loops(stage.relations, (*stage.axis_vars, *reduce_axes(stage.body)))
+    reads = [node.load(tensor, (values[loop] for loop in loops)) for tensor in cache.outputs]
+    # Several results are copied together as a reduction over no axes.
+    copy = stage.body.attr._replace(axes=()).of(node.TRUE, *reads) if reads[1:] else reads[0]
+    hand_over(stage, cache, copy)
+    return cache
+
+
+def check_divisible(stage: Stage, step: str) -> None:
+    stage.check_exists(step)
+    if stage.guests:
+        reason = f"{stage.guests[0].name!r} is computed inside it; make this step before compute_at"
+        stage.refuse(step, reason)
+
+
+def hand_over(stage: Stage, worker: Stage, body: Node) -> None:
+    """Leave `stage` its spatial loops and `body`, which reads what `worker` now computes."""
+    stage.update(
+        relations=tuple(step for step in stage.relations if not _reduces(step, stage)),
+        loop_vars=(*(v for v in stage.loop_vars if v not in stage.reducing), *reduce_axes(body)),
+        kinds={loop: kind for loop, kind in stage.kinds.items() if loop not in stage.reducing},
+        reducing=frozenset(reduce_axes(body)),
+        subtotals={},
+        prefetches=(),
+    )
+    stage.define(body)
+    worker.move(stage.place)
+
+
+def renamed(loops: Sequence[Var], body: Node) -> tuple[list[Var], Node]:
+    """Axes for a new stage, one for each of `loops`, and `body` in terms of them."""
+    axes = [Var(loop.name, loop.extent) for loop in loops]
+    values = {loop: axis.index + loop.start for loop, axis in zip(loops, axes, strict=True)}
+    return axes, node.substitute(body, values)
+
+
+def by_window(value: Node, position: Index) -> tuple[Var, Node] | None:
+    """`value` in terms of one variable for `position`, if it uses two loops only through that."""
+    loops = [atom for atom, scale in position.terms if isinstance(atom, Var) and scale > 0]
+    if len(loops) != 2 or len(position.terms) != 2 or position.const:
+        return None
+    base, width = span(position, loops)
+    for (unit, step), (other, stride) in (position.terms, position.terms[::-1]):
+        # With gaps between the windows, the copy would compute points that were never declared.
+        assert isinstance(unit, Var)
+        if step == 1 and base.value == 0 and (stride == 1 or proves(unit.extent - stride)):
+            extent = width + 1
+            var = Var(f"{loops[0].name}_{loops[1].name}", extent)
+            merged = node.substitute(value, {unit: var.index - other.index * stride})
+            if other not in merged.vars:
+                return var, merged
+    return None
+
+
+def _copy(tensor: Tensor, readers: Sequence[Stage]) -> Stage:
+    axes = axes_for(tensor.dims)
+    body = node.load(tensor, (axis.index for axis in axes))
+    cache = readers[0].schedule.add(f"{tensor.name}_copy", axes, body)
+
+    def redirect(part: Node) -> Node:
+        is_read = part.op is Op.LOAD and part.attr is tensor
+        return node.make(Op.LOAD, part.dtype, part.args, cache.tensor) if is_read else part
+
+    for reader in readers:
+        reader.define(node.rewrite(reader.body, redirect))
+    return cache
+
+
+def _repack(tensor: Tensor, reader: Stage, layout: Sequence[Expr]) -> Stage:
+    step = f"repack {tensor.name!r}"
+    entries = [_entry(reader, entry, step) for entry in layout]
+    loops = [loop for entry in entries for loop in ([entry] if isinstance(entry, Var) else entry.vars)]
+    if len(set(loops)) < len(loops):
+        reader.refuse(step, "the layout must use each loop at most once")
+    position, guards = reader.position()
+    operand = _operand(tensor, reader, position, set(loops), step)
+    value = node.substitute(operand, position)
+
+    # Where a split runs past its parent the copy holds zeros, so whole vectors can be read.
+    overhangs = [g for g in guards if any(not v.is_size and v in loops for v in g.vars)]
+    if any(not v.is_size and v not in loops for guard in overhangs for v in guard.vars):
+        reader.refuse(step, "the layout must list both parts of a loop that is split unevenly")
+    inside = node.all_of(map(node.nonneg, overhangs))
+    value = node.select(inside, node.guarded(value, inside), node.const(0, value.dtype))
+    dims = []
+    for entry in entries:
+        window = (entry, value) if isinstance(entry, Var) else by_window(value, entry)
+        if window is None:
+            reader.refuse(step, f"it is not read through the window {entry}, or that has gaps")
+        dims.append(window[0])
+        value = window[1]
+    cache = reader.schedule.add(f"{tensor.name}_packed", *renamed(dims, value))
+
+    values = solve_loops(reader.relations, (*reader.axis_vars, *reduce_axes(reader.body)))
+    indices = (values[e] - e.start if isinstance(e, Var) else e.substitute(values) for e in entries)
+    reader.define(node.replace(reader.body, {operand: node.load(cache.tensor, indices)}))
+    return cache
+
+
+def _entry(reader: Stage, entry: Expr, step: str) -> Var | Index:
+    index = None if isinstance(entry, Axis) else as_index(entry)
+    if index is None or not index.terms or not index.vars <= set(reader.loop_vars):
+        return reader.loop(entry, f"{step} by")  # type: ignore[arg-type]
+    return index
+
+
+def _operand(
+    tensor: Tensor, reader: Stage, position: dict[Var, Index], loops: set[Var], step: str
+) -> Node:
+    """The largest part of the body that reads `tensor` and depends on `loops` alone."""
+    roots = reader.body.args if reader.is_reduction else (reader.body,)
+    reading, fitting = set(), set()
+    for part in node.walk(*roots):
+        if (part.op is Op.LOAD and part.attr is tensor) or not reading.isdisjoint(part.args):
+            reading.add(part)
+            used = node.substitute(part, position).vars
+            # A part that reports a bad index stays where it is, with the conditions around it.
+            if all(var.is_size or var in loops for var in used) and part.op is not Op.CHECK:
+                fitting.add(part)
+    above = [arg for part in reading - fitting for arg in part.args]
+    largest = [part for part in dict.fromkeys((*roots, *above)) if part in fitting]
+    reads = [part for part in fitting if part.op is Op.LOAD and part.attr is tensor]
+    for candidates in (largest, reads):
+        if len(candidates) == 1:
+            return candidates[0]
+    if not reads:
+        used = {v for x in reading if x.op is Op.LOAD for v in node.substitute(x, position).vars}
+        missing = [loop for loop in reader.loop_vars if loop in used and loop not in loops]
+        reader.refuse(step, f"its reads depend on {missing} too; add those to the layout")
+    reader.refuse(step, "it is read in several ways; use cache_read without a layout")
+
+
+def _reduces(step: Split | Any, stage: Stage) -> bool:
+    return (step.parent if isinstance(step, Split) else step.fused) in stage.reducing
+
+
+def _check_scope(scope: Any, step: str) -> None:
+    if not isinstance(scope, str) or scope not in SCOPES:
+        raise ScheduleError(f"{step}: the scope must be one of {SCOPES}, but is {scope!r}")

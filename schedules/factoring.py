@@ -1,0 +1,42 @@
+"""Splitting a reduction into partial results and their merge."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from schedules.caching import check_divisible, hand_over, renamed
+from te import node
+from te.expr import Axis
+
+if TYPE_CHECKING:
+    from schedules.stage import Stage
+
+
+def rfactor(stage: Stage, axis: Axis, factor_axis: int) -> Stage:
+    """`c[i] = sum(f(i, k, r))` becomes `p[k, i] = sum(f(i, k, r))` over r, `c[i] = sum(p[k, i])`."""
+    loop = stage.loop(axis, "rfactor")
+    step = f"rfactor {loop.name!r}"
+    check_divisible(stage, step)
+    reduce_loops = [other for other in stage.loop_vars if other in stage.reducing]
+    if loop not in reduce_loops:
+        stage.refuse(step, f"it is not one of the reduce loops {reduce_loops}")
+    rank = len(stage.axis_vars) + 1
+    if not isinstance(factor_axis, int) or not -rank <= factor_axis < rank:
+        stage.refuse(step, f"factor_axis must be in {-rank}..{rank - 1}, but is {factor_axis!r}")
+
+    position, guards = stage.position()
+    reduction = stage.body.attr
+    inside = (node.nonneg(guard) for guard in guards if not guard.vars.isdisjoint(reduce_loops))
+    along = {axis: position[axis] for axis in reduction.axes}
+    where, *values = (node.substitute(arg, along) for arg in stage.body.args)
+    kept = node.all_of(inside)
+    rest = tuple(other for other in reduce_loops if other is not loop)
+    partial = reduction._replace(axes=rest, dtypes=reduction.reducer.dtypes)
+    dims = list(stage.axis_vars)
+    dims.insert(factor_axis % rank, loop)
+    body = partial.of(node.all_of((kept, node.guarded(where, kept))), *values)
+    partials = stage.schedule.add(f"{stage.name}_partial", *renamed(dims, body))
+
+    reads = [node.load(tensor, (d.index - d.start for d in dims)) for tensor in partials.outputs]
+    hand_over(stage, partials, reduction._replace(axes=(loop,)).of(node.TRUE, *reads))
+    return partials

@@ -1,0 +1,42 @@
+"""The rule that holds after every step: a stage is computed wherever it is read."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from schedules.loops import LoopKind
+from te.errors import ScheduleError
+
+if TYPE_CHECKING:
+    from schedules.stage import Stage
+
+
+def check_placement(changed: Iterable[Stage]) -> None:
+    """Refuse the state unless each stage nested with `changed` encloses all of its readers."""
+    pending = list({stage.root: None for stage in changed})
+    while pending:
+        host = pending.pop()
+        pending += host.guests
+        for guest in host.guests:
+            _check_guest(guest, host)
+
+
+def _check_guest(guest: Stage, host: Stage) -> None:
+    assert guest.place is not None
+    loop = guest.place.loop
+    where = f"{guest.name!r} cannot be computed at the loop {loop.name!r} of {host.name!r}"
+    if loop not in host.loop_vars:
+        raise ScheduleError(f"{where}, which this step removes; make this step before compute_at")
+    enclosing = host.loop_vars[: host.loop_vars.index(loop) + 1]
+    for outer in enclosing:
+        if host.kinds.get(outer) is LoopKind.VECTORIZED:
+            raise ScheduleError(
+                f"{where} while {outer.name!r} is vectorized; compute it at a loop outside that"
+            )
+    for reader in guest.readers:
+        if reader is not host and guest.place not in reader.enclosing_loops():
+            raise ScheduleError(
+                f"{where}, because {reader.name!r} reads it from outside that loop; first inline "
+                f"{reader.name!r} or compute it inside the loop, or choose a loop further out"
+            )

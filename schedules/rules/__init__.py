@@ -1,0 +1,33 @@
+"""The default schedule. Rules go by the structure of a formula, never by an operator's name.
+
+They are written with the public primitives, and take their sizes from the machine.
+"""
+
+from __future__ import annotations
+
+from schedules.machine import Machine
+from schedules.rules import contraction, rows, windows, winograd
+from schedules.rules.fusion import Group, find_groups, inline_stages
+from schedules.rules.maps import inherit_layout, schedule_map
+from schedules.schedule import Schedule
+
+
+def apply_defaults(schedule: Schedule, machine: Machine, *, winograd: bool = True) -> Schedule:
+    inline_stages(schedule)
+    for group in find_groups(schedule):  # producers first, so each sees the layouts that it reads
+        _schedule_group(group, machine, winograd)
+    return schedule
+
+
+def _schedule_group(group: Group, machine: Machine, allow_winograd: bool) -> None:
+    if allow_winograd and winograd.try_schedule(group, machine):
+        return
+    if contraction.try_schedule(group, machine):
+        return
+    inherit_layout(group)
+    if windows.try_schedule(group, machine):
+        return
+    if group.members or group.result.is_reduction:
+        rows.schedule_rows(group, machine)
+    else:
+        schedule_map(group.result, machine)

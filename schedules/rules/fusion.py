@@ -1,0 +1,138 @@
+"""Deciding which stages run together: inlining, and grouping around reductions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from schedules import forms
+from schedules.rules.analysis import length, size
+from schedules.schedule import Schedule
+from schedules.stage import Stage
+from te import node
+from te.index import Var
+from te.node import Node, Op
+
+_MAX_NODES = 256  # of a fused formula; a longer chain is cut, which keeps build time linear
+_MAX_MEMBERS = 16
+_MOVES = frozenset((Op.LOAD, Op.INDEX, Op.NONNEG, Op.CONST, Op.SELECT, Op.CAST, Op.AND, Op.OR))
+
+
+@dataclass
+class Group:
+    """A stage that is stored whole, and those that are computed piece by piece inside it."""
+
+    result: Stage
+    members: list[Stage] = field(default_factory=list)  # readers first
+    shared: list[Var] = field(default_factory=list)  # axes of the result that cut them all apart
+
+    @classmethod
+    def of(cls, result: Stage, *members: Stage) -> Group:
+        return cls(result, list(members), [a for a in result.axis_vars if a.extent.value != 1])
+
+    @property
+    def anchor(self) -> Stage | None:
+        """The group's one reduction, if the result is that or an elementwise epilogue of it."""
+        if not self.members:
+            return self.result if self.result.is_reduction else None
+        is_epilogue = not self.members[1:] and _is_epilogue(self.result, self.members[0])
+        return self.members[0] if is_epilogue else None
+
+
+def inline_stages(schedule: Schedule) -> None:
+    """Inline what only moves data, and what is then computed no more often than if it were stored."""
+    for stage in reversed(schedule.stages):  # readers first, so that both sides of a diamond merge
+        if stage.is_reduction or stage.is_output:
+            continue
+        uses = [(r, load) for r in stage.readers for load in node.loads(r.body) if load.attr is stage.tensor]
+        parts = list(node.walk(stage.body))
+        if any(index.op is not Op.INDEX for _, load in uses for index in load.args[1:]):
+            continue
+        if any(part.op is Op.CHECK for part in parts):
+            continue  # a bad index is an error wherever it is, even where nothing reads the result
+        if any(len(list(node.walk(reader.body))) + len(uses) * len(parts) > _MAX_NODES for reader, _ in uses):
+            continue
+        grows = size(stage.tensor) > max(map(size, stage.inputs), default=0)
+        is_folded = schedule.is_constant(stage.tensor) and not grows
+        if is_folded and not all(schedule.is_constant(reader.tensor) for reader, _ in uses):
+            continue
+        only_moves = len(node.loads(stage.body)) <= 1 and all(part.op in _MOVES for part in parts)
+        if only_moves or (len(uses) == 1 and length(*uses[0][0].loops) <= size(stage.tensor)):
+            stage.compute_inline()
+
+
+def find_groups(schedule: Schedule) -> list[Group]:
+    """Every stage in one group, producers first."""
+    stages = schedule.stages
+    rank = {stage: position for position, stage in enumerate(stages)}
+    taken: set[Stage] = set()
+    groups = []
+    for stage in reversed(stages):
+        if stage not in taken:
+            groups.append(_grow(stage, rank))
+            taken.update(groups[-1].members)
+    return groups[::-1]
+
+
+def has_reuse(stage: Stage) -> bool:
+    """Whether it is a contraction or a window, which needs a tiling of its own."""
+    if not stage.is_reduction:
+        return False
+    axes = set(stage.axis_vars)
+    sides = forms.factors(stage.body)
+    is_contraction = sides is not None and all((a.vars - b.vars) & axes for a, b in (sides, sides[::-1]))
+    return is_contraction or any(forms.windows(x, stage.reducing) for x in stage.body.args)
+
+
+def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
+    schedule = result.schedule
+    group = Group.of(result)
+    if has_reuse(result):
+        return group
+    # For each stage of the group, which of its axes follows each shared one.
+    follows = {result: {axis: axis for axis in group.shared}}
+    candidates = set(schedule.producers(result.inputs))
+    while candidates and len(group.members) < _MAX_MEMBERS:
+        stage = max(candidates, key=rank.__getitem__)
+        candidates.remove(stage)
+        is_inner = not stage.is_output and all(reader in follows for reader in stage.readers)
+        if not is_inner or schedule.is_constant(stage.tensor) != schedule.is_constant(result.tensor):
+            continue
+        if has_reuse(stage):
+            if not group.members and _is_epilogue(result, stage):
+                group.members.append(stage)
+                break
+            continue
+        own = _followers(stage, follows, group.shared)
+        # Only a reduction is worth giving up shared axes for, and only the first one.
+        reduces = any(s.is_reduction for s in (stage, *schedule.producers(stage.inputs)))
+        may_narrow = reduces and len(group.shared) == len(follows[result])
+        if own and (len(own) == len(group.shared) or may_narrow):
+            follows[stage], group.shared = own, list(own)
+            group.members.append(stage)
+            candidates.update(schedule.producers(stage.inputs))
+    return group
+
+
+def _followers(stage: Stage, follows: dict[Stage, dict[Var, Var]], shared: list[Var]) -> dict[Var, Var]:
+    """The axis of `stage` that every read of it indexes with exactly each shared axis."""
+    uses = [(r, x) for r in stage.readers for x in node.loads(r.body) if x.attr in stage.outputs]
+    found = {}
+    for axis in shared:
+        for dim, own in enumerate(stage.axis_vars):
+            if all(_is_at(load.args[dim + 1], follows[reader][axis]) for reader, load in uses):
+                found[axis] = own
+    return found
+
+
+def _is_epilogue(result: Stage, anchor: Stage) -> bool:
+    uses = [load for load in node.loads(result.body) if load.attr in anchor.outputs]
+    return (
+        anchor.is_reduction
+        and not result.is_reduction
+        and anchor.op.dims == result.op.dims
+        and all(all(map(_is_at, load.args[1:], result.axis_vars)) for load in uses)
+    )
+
+
+def _is_at(index: Node, axis: Var) -> bool:
+    return index.op is Op.INDEX and index.attr is axis.index

@@ -1,0 +1,61 @@
+"""The register tile of a contraction: a few rows by a few vectors, summed over the reduce loops."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from schedules.machine import Machine
+from schedules.rules.analysis import length
+from schedules.rules.steps import arrange, limit_rounding
+from schedules.stage import Stage
+from te.expr import Axis
+
+_LATENCY = 4  # cycles of a multiply-add; two start in each cycle, and so do two loads
+_MAX_ROWS = 12  # each row needs a register for its address
+_MAX_VECTORS = 4
+_UNROLLED_TERMS = 7
+
+
+class Tile(NamedTuple):
+    rows: int
+    columns: int
+    cycles: float  # for one term of every result
+
+
+def choose_tile(rows: int, columns: int, lanes: int, machine: Machine) -> Tile:
+    """The tile that covers `rows` × `columns` soonest, counting the smaller ones at the edges."""
+    spare = 1 if machine.isa != "portable" else 2  # for the row's value, and a product
+    vectors = -(-columns // lanes)
+
+    def cover(height: int, width: int) -> float:
+        return sum(
+            down * across * _step_cycles(r, v)
+            for down, r in ((rows // height, height), (1, rows % height))
+            for across, v in ((vectors // width, width), (1, vectors % width))
+            if r and v
+        )
+
+    tiles = (
+        Tile(height, width * lanes, cover(height, width))
+        for width in range(1, min(_MAX_VECTORS, vectors) + 1)
+        for height in range(1, min((machine.registers - width - spare) // width, _MAX_ROWS, rows) + 1)
+    )
+    return min(tiles, key=lambda tile: tile.cycles)
+
+
+def _step_cycles(rows: int, vectors: int) -> float:
+    # Among tiles that keep the multipliers busy, the one that loads least from the panel wins.
+    return max(rows * vectors / 2, (rows + vectors) / 2, _LATENCY + 0.5) + 0.15 * vectors + 0.03 * rows
+
+
+def sum_in_registers(
+    stage: Stage, outer: Sequence[Axis], terms: Sequence[Axis], rows: Axis, columns: Axis
+) -> None:
+    """Inside `outer`, run the reduce loops `terms` around an unrolled and vectorized tile."""
+    levels = limit_rounding(stage, terms)
+    arrange(stage, [*outer, *levels, rows, columns])
+    stage.unroll(rows)
+    stage.vectorize(columns)
+    if levels and levels[-1].var.extent.value and length(levels[-1]) <= _UNROLLED_TERMS:
+        stage.unroll(levels[-1])

@@ -1,0 +1,112 @@
+"""Sliding windows that mix no channels: pooling, depthwise convolution, stencils.
+
+Each task copies its part of the input with the padding around it. A tile of outputs then stays in
+registers while the taps go by, with no condition left in the loop.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from schedules import forms
+from schedules.machine import Machine
+from schedules.rules import analysis
+from schedules.rules.analysis import even_factor, length, stored_axes, without_units
+from schedules.rules.fusion import Group
+from schedules.rules.maps import schedule_inner_map
+from schedules.rules.steps import arrange, in_parallel, limit_rounding, task_count, try_repack
+from schedules.stage import Stage
+from te import node
+from te.expr import Axis, Expr, from_index
+from te.node import Node, Op
+
+_UNROLLED_OPERATIONS = 256
+
+
+def try_schedule(group: Group, machine: Machine) -> bool:
+    anchor, result = group.anchor, group.result
+    if anchor is None or anchor.body.args[0] is not node.TRUE:
+        return False
+    sides = forms.factors(anchor.body) or anchor.body.args[1:]
+    operand = next((side for side in sides if forms.windows(side, anchor.reducing)), None)
+    order = [dim for dim in anchor.schedule.storage_order(result.tensor) if length(result.axes[dim]) > 1]
+    if operand is None or not order:
+        return False
+    cycles = analysis.cycles(anchor, machine)
+    padded = None if is_plain(operand) else copy_padded(anchor, operand)
+
+    # The tile is a few vectors wide, and a few steps of the next axis high.
+    lanes = analysis.lanes(anchor, machine)
+    *outer_dims, column = order
+    accumulators = machine.registers // 2 // len(anchor.outputs)
+    width = even_factor(length(result.axes[column]), min(accumulators, 2) * lanes, lanes)
+    row = outer_dims.pop() if outer_dims else None
+    outer, tiles, tile = [result.axes[dim] for dim in outer_dims], [], []
+    cut = column if row is None else row
+    step = width
+    if row is not None:
+        step = even_factor(length(result.axes[row]), accumulators * lanes // width)
+    # A task takes as many of those steps as keep its input in the first cache.
+    extent = length(result.axes[cut])
+    source = analysis.reads(anchor)[0].tensor
+    step_bytes = analysis.size(source) * source.dtype.itemsize // length(*outer, result.axes[cut])
+    pieces = -(-task_count(cycles, machine) // length(*outer))
+    limit = min(machine.l1_bytes // 2 // max(step_bytes, 1), -(-extent // pieces))
+    blocks, block = result.split(result.axes[cut], even_factor(extent, limit, step))
+    for loop, factor in [(block, step), *[(result.axes[column], width)] * (row is not None)]:
+        pair = result.split(loop, factor)
+        tiles.append(pair[0])
+        tile.append(pair[1])
+    arrange(result, [*tiles, *tile])
+    tasks = in_parallel(result, [*outer, blocks], cycles, machine)
+    if anchor is not result:
+        anchor.compute_at(result, tiles[-1])
+        _mark_tile(result, tile)
+        tile = [anchor.axes[dim] for dim in (row, column) if dim is not None]
+    _tile_taps(anchor, tiles if anchor is result else [], tile, accumulators)
+    if padded:
+        padded.compute_at(result, tasks)
+        schedule_inner_map(padded, stored_axes(padded), machine)
+    return True
+
+
+def is_plain(operand: Node) -> bool:
+    """Whether it is one load that needs no guard, and so is as cheap as a copy of it would be."""
+    return operand.op is Op.LOAD and operand.args[0] is node.TRUE and len(node.loads(operand)) == 1
+
+
+def copy_padded(stage: Stage, operand: Node) -> Stage | None:
+    """Make the stage read a copy of `operand`, laid out as its source is, with any padding in it."""
+    placed = analysis.in_loops(stage, operand)
+    main = analysis.reads(stage, placed)[0]
+    slides = forms.windows(placed, stage.reducing)
+    paired = [var for slide in slides for var in slide[:2]]
+    entries: list[tuple[int, Expr]] = [
+        (main.stride(loop), loop)
+        for loop in stage.loops
+        if loop.var in placed.vars and loop.var not in paired
+    ]
+    for slide in slides:
+        stride = min(main.stride(Axis(var)) for var in slide[:2])
+        entries.append((stride, from_index(slide.position)))
+    layout = [entry for _, entry in sorted(entries, key=lambda pair: -pair[0])]
+    return try_repack(stage, main.tensor, layout)
+
+
+def _tile_taps(stage: Stage, tiles: Sequence[Axis], tile: Sequence[Axis], accumulators: int) -> None:
+    main = analysis.reads(stage)[0]
+    taps = sorted(without_units(analysis.reduce_loops(stage)), key=lambda tap: -main.stride(tap))
+    taps = limit_rounding(stage, taps)
+    arrange(stage, [*tiles, *taps, *tile])
+    _mark_tile(stage, tile)
+    for count, tap in enumerate(reversed(taps), 1):
+        if tap.var.extent.terms or length(*taps[-count:]) * accumulators > _UNROLLED_OPERATIONS:
+            break
+        stage.unroll(tap)
+
+
+def _mark_tile(stage: Stage, tile: Sequence[Axis]) -> None:
+    arrange(stage, tile)
+    for loop in tile[:-1]:
+        stage.unroll(loop)
+    stage.vectorize(tile[-1])

@@ -1,0 +1,166 @@
+"""A schedule: one stage for each compute behind some outputs, and the steps that add stages."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from schedules import caching, factoring, variants
+from schedules.listing import listing
+from schedules.stage import Stage
+from schedules.trace import Trace, primitive
+from schedules.winograd import Transformed, transform
+from te import node
+from te.bounds import prove
+from te.declare import axes_for
+from te.errors import ScheduleError
+from te.expr import Axis, Expr
+from te.index import Index, Var, row_major
+from te.node import Node
+from te.signature import as_tensors
+from te.tensor import Compute, Constant, Operation, Tensor, operations
+
+
+class Schedule:
+    """Starts as plain loops, each stage on its own. `schedule[tensor]` is that tensor's stage."""
+
+    def __init__(self, outputs: Tensor | Sequence[Tensor]):
+        self.outputs = as_tensors(outputs, "outputs")
+        self.trace = Trace(self)
+        self._stages: dict[Operation, Stage] = {}
+        for op in operations(self.outputs):
+            self.trace.register(*op.outputs)
+            if isinstance(op, Compute):
+                self._stages[op] = Stage(self, op, prove(op).body)
+        # The tensors that are stored in the caller's arrays. Each needs a stage of its own.
+        self.results: dict[Tensor, int] = {}
+        for position, tensor in enumerate(self.outputs):
+            if tensor in self.results or tensor.op not in self._stages:
+                axes = axes_for(tensor.dims)
+                copy = node.load(tensor, (axis.index for axis in axes))
+                stage = self.add(f"{tensor.name}_copy", axes, copy)
+                stage.is_constant, tensor = False, stage.tensor
+            self.results[tensor] = position
+
+    def __getitem__(self, tensor: Tensor | Stage) -> Stage:
+        op = getattr(tensor, "op", tensor)
+        stage = self._stages.get(op) if isinstance(op, Operation) else None
+        if stage is None or (isinstance(tensor, Stage) and tensor is not stage):
+            is_input = isinstance(op, Operation) and not isinstance(op, Compute)
+            hint = "it has no loops, but cache_read gives a copy that has"
+            names = [stage.name for stage in self.stages]
+            raise ScheduleError(
+                f"{tensor!r} is not a stage of this schedule; {hint if is_input else f'those are {names}'}"
+            )
+        return stage
+
+    def __str__(self) -> str:
+        return listing(self)
+
+    @property
+    def stages(self) -> list[Stage]:
+        """The stages that run, each after those that it reads."""
+        return self._ordered(self.producers(self.results), None)
+
+    def stages_of(self, root: Stage) -> list[Stage]:
+        """A root stage and those inside it, each after those that it reads."""
+        return self._ordered([root], root)
+
+    @primitive
+    def cache_read(
+        self,
+        tensor: Tensor,
+        scope: str = "local",
+        readers: Tensor | Stage | Sequence[Tensor | Stage] | None = None,
+        *,
+        layout: Sequence[Expr] | None = None,
+    ) -> Tensor:
+        """A copy of `tensor` that `readers` (by default all) read instead.
+
+        `layout` repacks it for one reader, with one dimension for each of the listed loops. An
+        entry may also be a window's position, such as `2 * y + ky`. The copy then holds all that
+        the reader computes from `tensor` and those loops alone, such as padding or a cast.
+        """
+        return caching.cache_read(self, tensor, scope, readers, layout)
+
+    @primitive
+    def cache_write(
+        self, tensor: Tensor, scope: str = "local", *, layout: Sequence[Axis] | None = None
+    ) -> Any:
+        """A new stage that does the work of `tensor`'s, which becomes a copy of it.
+
+        The new tensor has the same axes, or one for each spatial loop in the order of `layout`.
+        """
+        return _tensors(caching.cache_write(self[tensor], scope, layout))
+
+    @primitive
+    def rfactor(self, tensor: Tensor, axis: Axis, factor_axis: int = 0) -> Any:
+        """A new stage of partial results, in which the reduce loop `axis` is a spatial axis.
+
+        It comes at position `factor_axis`, and the stage of `tensor` is left to merge along it.
+        """
+        return _tensors(factoring.rfactor(self[tensor], axis, factor_axis))
+
+    @primitive
+    def winograd(self, tensor: Tensor, tile: int = 4) -> Transformed:
+        """Compute a 3×3 convolution in Winograd's form, `tile` × `tile` outputs at a time."""
+        return transform(self[tensor], tile)
+
+    @primitive
+    def specialize(self, tensors: Sequence[Tensor], axis: Axis, at_most: int) -> list[Tensor]:
+        """Copies of `tensors` to schedule apart, which run when `axis` is at most this long.
+
+        The last of `tensors` is the result, and the others are stages that lead to it.
+        """
+        stages = [self[tensor] for tensor in as_tensors(tensors, "tensors to specialize")]
+        return [stage.tensor for stage in variants.specialize(stages, axis, at_most)]
+
+    def to_json(self) -> str:
+        return self.trace.to_json()
+
+    @classmethod
+    def from_json(cls, text: str | bytes, outputs: Tensor | Sequence[Tensor]) -> Schedule:
+        """Replay the steps of `to_json` on tensors that are declared the same way."""
+        schedule = cls(outputs)
+        schedule.trace.replay(text)
+        return schedule
+
+    def add(self, name: str, axes: Sequence[Var], body: Node) -> Stage:
+        """A new stage. The reads of its body must be in range already."""
+        op = Compute(name, axes, body)
+        self._stages[op] = Stage(self, op, body)
+        return self._stages[op]
+
+    def producers(self, tensors: Iterable[Tensor]) -> list[Stage]:
+        """The stages of those `tensors` that are computed."""
+        return list({self._stages[t.op]: None for t in tensors if t.op in self._stages})
+
+    def storage_order(self, tensor: Tensor) -> Sequence[int]:
+        stage = self._stages.get(tensor.op)
+        return (stage.variant_of or stage).storage_order if stage else range(tensor.ndim)
+
+    def offset(self, tensor: Tensor, position: Sequence[Index]) -> Index:
+        """Where an element lies when the whole tensor is stored."""
+        order = self.storage_order(tensor)
+        return row_major((position[dim] for dim in order), (tensor.dims[dim] for dim in order))
+
+    def is_constant(self, tensor: Tensor) -> bool:
+        """Whether it depends on constants alone, and so can be computed at build time."""
+        stage = self._stages.get(tensor.op)
+        return stage.is_constant if stage else isinstance(tensor.op, Constant)
+
+    def _ordered(self, last: Sequence[Stage], root: Stage | None) -> list[Stage]:
+        order: dict[Stage, None] = {}
+        pending = [(stage, False) for stage in reversed(last)]
+        while pending:
+            stage, expanded = pending.pop()
+            if expanded:
+                order[stage] = None
+            elif stage not in order and root in (None, stage.root):
+                earlier = [*self.producers(stage.inputs), *stage.variants]
+                pending += [(stage, True), *((producer, False) for producer in reversed(earlier))]
+        return list(order)
+
+
+def _tensors(stage: Stage) -> Tensor | tuple[Tensor, ...]:
+    return stage.outputs if len(stage.outputs) > 1 else stage.tensor

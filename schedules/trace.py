@@ -1,0 +1,126 @@
+"""The record of a schedule's steps. It makes each step all-or-nothing, and replays from JSON."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeVar, cast
+
+import numpy as np
+
+from schedules.legality import check_placement
+from te.errors import Error, ScheduleError
+from te.expr import Axis, Expr, as_index, from_index
+from te.index import ZERO, Var
+
+if TYPE_CHECKING:
+    from schedules.stage import Stage
+
+FORMAT = 1
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_PRIMITIVES: set[str] = set()
+
+
+def primitive(method: _Method) -> _Method:
+    """Marks a method of a schedule or a stage as a step that is checked, recorded and replayed."""
+    _PRIMITIVES.add(method.__name__)
+
+    @functools.wraps(method)
+    def step(self: Any, *args: Any, **options: Any) -> Any:
+        return self.trace.run(method, self, args, options)
+
+    return cast(_Method, step)
+
+
+class Trace:
+    def __init__(self, schedule: object):
+        self.steps: list[dict[str, Any]] = []
+        # Steps name the schedule, its stages, tensors and loops by the order of their making.
+        self._objects: list[Any] = [schedule]
+        self._numbers: dict[Any, int] = {schedule: 0}
+        self._undo: list[tuple[Stage, dict[str, Any]]] | None = None
+
+    def register(self, *things: Any) -> None:
+        for thing in things:
+            if thing not in self._numbers:
+                self._numbers[thing] = len(self._objects)
+                self._objects.append(thing)
+
+    def update(self, stage: Stage, **fields: Any) -> None:
+        """Change a stage in a way that is undone if the current step is refused."""
+        if self._undo is not None:
+            self._undo.append((stage, {name: getattr(stage, name) for name in fields}))
+        vars(stage).update(fields)
+
+    def run(
+        self, method: Callable[..., Any], target: Any, args: tuple[Any, ...], options: dict[str, Any]
+    ) -> Any:
+        if self._undo is not None:  # a part of a larger step
+            return method(target, *args, **options)
+        undo: list[tuple[Stage, dict[str, Any]]] = []
+        self._undo, known = undo, len(self._objects)
+        try:
+            result = method(target, *args, **options)
+            check_placement(stage for stage, _ in undo)
+            step = {"on": self._numbers[target], "step": method.__name__, "args": self._encode(args)}
+            self.steps.append(step | {"options": {k: self._encode(v) for k, v in options.items()}})
+        except BaseException:
+            for stage, fields in reversed(undo):
+                vars(stage).update(fields)
+            while len(self._objects) > known:
+                del self._numbers[self._objects.pop()]
+            raise
+        finally:
+            self._undo = None
+        return result
+
+    def to_json(self) -> str:
+        steps = ",\n".join(f"  {json.dumps(step)}" for step in self.steps)
+        return f'{{"format": {FORMAT}, "steps": [\n{steps}\n]}}\n'
+
+    def replay(self, text: str | bytes) -> None:
+        try:
+            # Given bytes, the JSON library takes care of byte-order marks.
+            document = json.loads(text.encode() if isinstance(text, str) else text)
+            version, steps = document["format"], list(document["steps"])
+        except (ValueError, KeyError, TypeError, RecursionError) as error:
+            raise ScheduleError(f"this is not a schedule's JSON: {error!r}") from None
+        if version != FORMAT:
+            raise ScheduleError(f"the schedule has format {version!r}; this release reads {FORMAT}")
+        for number, step in enumerate(steps, 1):
+            try:
+                if step["step"] not in _PRIMITIVES:
+                    raise ScheduleError(f"there is no primitive {step['step']!r}")
+                options = {name: self._decode(value) for name, value in step["options"].items()}
+                method = getattr(self._decode({"ref": step["on"]}), step["step"])
+                method(*self._decode(step["args"]), **options)
+            except (Error, LookupError, TypeError, AttributeError, RecursionError) as error:
+                cause = error if isinstance(error, Error) else repr(error)
+                raise ScheduleError(f"step {number} does not fit these tensors: {cause}") from None
+
+    def _encode(self, value: Any) -> Any:
+        if isinstance(value, tuple | list):
+            return [self._encode(item) for item in value]
+        if isinstance(value, Axis):
+            return {"ref": self._numbers[value.var], "name": value.name}
+        if isinstance(value, Expr) and (index := as_index(value)) is not None:
+            return {"sum": [[self._numbers[atom], scale] for atom, scale in index.terms]}
+        if isinstance(value, np.generic):
+            return value.item()
+        if value is None or isinstance(value, bool | int | str):
+            return value
+        return {"ref": self._numbers[value], "name": value.name}
+
+    def _decode(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._decode(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if "sum" in value:
+            terms = (self._objects[number].index * scale for number, scale in value["sum"])
+            return from_index(sum(terms, ZERO))
+        thing = self._objects[value["ref"]]
+        return Axis(thing) if isinstance(thing, Var) else thing
+
+

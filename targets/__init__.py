@@ -1,0 +1,1 @@
+"""Where it runs. Each target detects its machine, compiles source, and calls the result."""

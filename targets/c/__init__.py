@@ -1,0 +1,1 @@
+"""C, built by the system compiler and loaded into this process."""

@@ -1,0 +1,89 @@
+"""What this computer is: its instruction set, caches and usable cores."""
+
+from __future__ import annotations
+
+import math
+import os
+import platform
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from schedules.machine import INSTRUCTION_SETS, Machine
+from te.errors import SettingError
+
+MAX_THREADS = 1024
+# The features that each instruction set needs, best set first, by their names in /proc/cpuinfo.
+_X86_FEATURES = {
+    "avx512": {"avx512f", "avx512vl", "avx512bw", "avx512dq", "fma"},
+    "avx2": {"avx2", "fma"},
+}
+
+
+def machine() -> Machine:
+    """The host, with the instruction set that TENSORC_ISA names or else the best that it has."""
+    isa = os.environ.get("TENSORC_ISA") or instruction_sets()[0]
+    if isa not in instruction_sets():
+        raise SettingError(f"TENSORC_ISA is {isa!r}, but this CPU runs only {instruction_sets()}")
+    return replace(INSTRUCTION_SETS[isa], cores=usable_cores(), **_caches())  # type: ignore[arg-type]
+
+
+def num_threads() -> int:
+    """How many threads a kernel runs on: TENSORC_NUM_THREADS, or else every usable core."""
+    given = os.environ.get("TENSORC_NUM_THREADS", "").strip()
+    if given and not (given.isdecimal() and 1 <= int(given) <= MAX_THREADS):
+        raise SettingError(f"TENSORC_NUM_THREADS must be from 1 to {MAX_THREADS}, but is {given!r}")
+    return int(given) if given else usable_cores()
+
+
+@cache
+def instruction_sets() -> list[str]:
+    if platform.machine() in ("aarch64", "arm64"):
+        return ["neon", "portable"]
+    lines = _read(Path("/proc/cpuinfo")).splitlines()
+    flags = set(next((line for line in lines if line.startswith("flags")), "").split())
+    return [isa for isa, needed in _X86_FEATURES.items() if needed <= flags] + ["portable"]
+
+
+@cache
+def usable_cores() -> int:
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return max(1, min(allowed or 1, MAX_THREADS, *container_quotas(Path("/"))))
+
+
+def container_quotas(root: Path) -> list[int]:
+    """The CPU limits, in cores, of this process's control groups and of those above them."""
+    quotas = []
+    groups = root / "sys/fs/cgroup"
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, path = line.split(":", 2)
+        own = Path(path.lstrip("/"))
+        for group in (own, *own.parents):
+            if not controllers:
+                limit = _read(groups / group / "cpu.max").split()
+            elif "cpu" in controllers.split(","):
+                files = (f"cpu.cfs_{part}_us" for part in ("quota", "period"))
+                limit = [_read(groups / "cpu" / group / name).strip() for name in files]
+            else:
+                continue
+            if len(limit) == 2 and all(part.isdecimal() for part in limit):
+                quotas.append(math.ceil(int(limit[0]) / int(limit[1])))
+    return quotas
+
+
+@cache
+def _caches() -> dict[str, int]:
+    sizes = {}
+    for entry in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
+        level, kind, size = (_read(entry / name).strip() for name in ("level", "type", "size"))
+        if level in ("1", "2") and kind != "Instruction" and size[:-1].isdecimal():
+            # Some virtual machines report caches that no core has to itself.
+            sizes[f"l{level}_bytes"] = min(max(int(size[:-1]), 16), 2048) * 1024
+    return sizes
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

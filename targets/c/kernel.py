@@ -1,0 +1,121 @@
+"""A compiled kernel, as the function that users call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from targets.c.loader import OUT_OF_MEMORY, Call, Library, aligned_empty, as_buffer
+from te.bounds import prove
+from te.dtypes import Array, DType
+from te.errors import AllocationError, ArgumentError, BoundsError
+from te.index import Var
+from te.signature import Signature, as_array, check_requirements, check_shape, shape_of
+from te.tensor import Compute, Requirement
+
+_MAX_PLANS = 256
+_ALIGNED_FROM = 32 * 1024  # bytes; below this, aligning an output costs more than it gains
+
+
+class _Plan(NamedTuple):
+    """How to run for one set of input shapes."""
+
+    call: Call
+    sizes: dict[Var, int]
+    outputs: list[tuple[Any, tuple[int, ...], DType]]  # how to allocate each, its shape and type
+
+
+class Kernel:
+    """Call it with one array for each input. `source` is its C, and `out=` takes the outputs."""
+
+    def __init__(self, signature: Signature, library: Library, source: str, errors: Sequence[str]):
+        self.inputs, self.outputs, self.source = signature.inputs, signature.outputs, source
+        self._signature, self._library, self._errors = signature, library, errors
+        self._is_single = not signature.returns_tuple
+        self._count = len(self.inputs)
+        self._plans: dict[tuple[tuple[int, ...], ...], _Plan] = {}
+        self._last: _Plan | None = None
+
+    def __call__(self, *arrays: Any, out: Any = None) -> Any:
+        # Most calls pass dense arrays of the same shapes as the last one, which C can check alone.
+        plan = self._last
+        if plan is not None and len(arrays) == self._count:
+            if out is None:
+                results = [allocate(shape, dtype) for allocate, shape, dtype in plan.outputs]
+                status = plan.call(*arrays, *results)
+                if status == 0:
+                    return results[0] if self._is_single else tuple(results)
+            elif self._is_single and plan.call(*arrays, out) == 0:
+                return out
+        return self._call_checked(arrays, out)
+
+    def __repr__(self) -> str:
+        return f"Kernel({list(self.inputs)} -> {list(self.outputs)})"
+
+    def _call_checked(self, values: Sequence[Any], out: Any) -> Any:
+        arrays = self._signature.arrays(values)
+        plan = self._last = self._plan(tuple(array.shape for array in arrays))
+        dense = [np.require(a, x.dtype, "CA") for a, x in zip(arrays, self.inputs, strict=True)]
+        given = self._as_outputs(out, plan)
+        results: list[Array] = []
+        for position, (allocate, shape, dtype) in enumerate(plan.outputs):
+            target = given[position] if given else None
+            is_direct = (
+                target is not None
+                and target.flags.carray
+                and target.dtype.isnative
+                and not any(np.may_share_memory(target, other) for other in (*dense, *results))
+            )
+            results.append(target if is_direct else allocate(shape, dtype))  # type: ignore[arg-type]
+        status = plan.call(*map(as_buffer, (*dense, *results)))
+        assert status is not None, "the arrays were made to fit the plan"
+        if status == OUT_OF_MEMORY:
+            raise AllocationError("there is no memory for the workspace of a concurrent call")
+        if status:
+            raise BoundsError(self._errors[status - 1])
+        for target, result in zip(given, results, strict=False):
+            if result is not target:
+                target[...] = result
+        if out is not None:
+            return out if self._is_single else tuple(out)
+        return results[0] if self._is_single else tuple(results)
+
+    def _as_outputs(self, out: Any, plan: _Plan) -> list[Array]:
+        if out is None:
+            return []
+        values = [out] if self._is_single else out
+        if not isinstance(values, tuple | list) or len(values) != len(self.outputs):
+            raise ArgumentError(f"out= must be a tuple of {len(self.outputs)} arrays, one an output")
+        arrays = [as_array(value, x) for value, x in zip(values, self.outputs, strict=True)]
+        for value, array, tensor in zip(values, arrays, self.outputs, strict=True):
+            check_shape(tensor, array.shape, plan.sizes, "output")
+            if not array.flags.writeable or isinstance(value, np.generic):
+                raise ArgumentError(f"the array for the output {tensor.name!r} is read-only")
+        return arrays
+
+    def _plan(self, shapes: tuple[tuple[int, ...], ...]) -> _Plan:
+        if plan := self._plans.get(shapes):
+            return plan
+        sizes = self._signature.solve(shapes)
+        if sizes:
+            check_requirements(self._requirements, sizes)
+        tensors = (*self.inputs, *self.outputs)
+        arrays = [(tensor.dtype, shape_of(tensor, sizes)) for tensor in tensors]
+        workspace = self._library.workspace
+        call = self._library.plan(arrays, self._count, list(sizes.values()))
+        if len(self._plans) >= _MAX_PLANS or self._library.workspace is not workspace:
+            self._plans = {}  # they hold on to the old workspace
+        outputs = [
+            (np.empty if np.prod(shape, dtype=float) * dtype.itemsize < _ALIGNED_FROM else aligned_empty, shape, dtype)
+            for dtype, shape in arrays[self._count :]
+        ]
+        plan = self._plans[shapes] = _Plan(call, sizes, outputs)
+        return plan
+
+    @cached_property
+    def _requirements(self) -> list[Requirement]:
+        computes = (op for op in self._signature.operations if isinstance(op, Compute))
+        return [requirement for op in computes for requirement in prove(op).requirements]

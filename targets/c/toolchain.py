@@ -1,0 +1,80 @@
+"""The system's C compiler."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from targets import cache
+from te.errors import CompileError
+
+# Multiply-adds are fused only where the generated code asks for it, so results do not depend on
+# the optimizer. The code is vectorized already, and a second attempt would only slow the build.
+FLAGS = ("-std=c11", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fPIC", "-shared", "-pipe")
+# -march=native is no use: on virtual machines it can tune for half the vector width.
+ISA_FLAGS = {
+    "avx512": (
+        *("-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma"),
+        *("-mtune=skylake-avx512", "-mprefer-vector-width=512"),
+    ),
+    "avx2": ("-mavx2", "-mfma", "-mtune=haswell"),
+    "neon": (),
+    "portable": (),
+}
+_INSTALL = (
+    "install GCC or Clang (Debian and Ubuntu: `apt install gcc`; Fedora: `dnf install gcc`; "
+    "macOS: `xcode-select --install`), or set CC to one"
+)
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: tuple[str, ...]
+    identity: str  # changes when the compiler does, and costs no process to find
+
+    def library(self, source: str, flags: Sequence[str] = ()) -> str:
+        """The name in the cache of the shared library for `source`, compiled if need be."""
+        # Named by content: a process that loaded a path once would never load it anew.
+        name = f"{cache.key(self.identity, *FLAGS, *flags, source)}.so"
+        if cache.read(name) is None:
+            with cache.staging() as scratch:
+                (scratch / "kernel.c").write_text(source, encoding="utf-8")
+                self._run([*FLAGS, *flags, "kernel.c", "-o", "kernel.so", "-lm"], scratch)
+                cache.write(name, (scratch / "kernel.so").read_bytes())
+        return name
+
+    def _run(self, arguments: Sequence[str], folder: Path) -> None:
+        import subprocess
+
+        command = [*self.command, *arguments]
+        try:
+            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        except OSError as error:
+            raise CompileError(f"{self.command[0]} cannot be run ({error}); {_INSTALL}") from error
+        if done.returncode or not (folder / "kernel.so").exists():
+            raise CompileError(
+                f"the C compiler failed with status {done.returncode}: {shlex.join(command)}\n"
+                + done.stderr[:4000]
+            )
+
+
+def find_compiler() -> Compiler:
+    """The compiler that CC names, with any options given there, or else cc, gcc or clang."""
+    given = os.environ.get("CC", "").strip()
+    try:
+        words = [given] if shutil.which(given) else shlex.split(given)
+    except ValueError as error:
+        raise CompileError(f"CC is {given!r}, which is not a command: {error}") from None
+    path = next(filter(None, map(shutil.which, words[:1] or ("cc", "gcc", "clang"))), None)
+    if path is None:
+        missing = f"CC is {given!r}, which was not found" if given else "no C compiler was found"
+        raise CompileError(f"{missing}; {_INSTALL}")
+    command = (os.path.abspath(path), *words[1:])
+    # A wrapper such as ccache names the real compiler in a later word.
+    programs = [os.path.realpath(found) for word in command if (found := shutil.which(word))]
+    stamps = [(name, os.stat(name).st_size, os.stat(name).st_mtime_ns) for name in programs]
+    return Compiler(command, repr((command, stamps, os.uname().machine)))
