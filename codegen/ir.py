@@ -13,6 +13,7 @@ from te.index import ONE, Atom, Index, Var
 from te.node import Node, Op
 
 NO_OFFSET = node.index(0)
+_MAX_REGISTER_BYTES = 4096  # twice the largest register file, as a total may be of a wider type
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,7 +99,14 @@ class Prefetch:
     load: Node
 
 
-Statement: TypeAlias = For | If | Store | Allocate | Declare | Prefetch
+@dataclass(frozen=True)
+class KeepInMemory:
+    """Stops a buffer from taking the registers that an inner loop needs."""
+
+    buffer: Buffer
+
+
+Statement: TypeAlias = For | If | Store | Allocate | Declare | Prefetch | KeepInMemory
 Block: TypeAlias = tuple[Statement, ...]
 
 
@@ -117,6 +125,10 @@ class Program:
     sizes: list[Var]
     kernels: list[Kernel]
     index_names: dict[Atom, str] = field(default_factory=dict)  # for the parts of fused loops
+
+
+def fits_registers(buffer: Buffer) -> bool:
+    return buffer.size.value is not None and buffer.bytes.const <= _MAX_REGISTER_BYTES
 
 
 def is_tile(var: Var, kind: LoopKind) -> bool:
@@ -161,7 +173,7 @@ def statements(block: Block) -> Iterator[Statement]:
     """Every statement at any depth, outer ones first."""
     for statement in block:
         yield statement
-        if not isinstance(statement, Store | Declare | Prefetch):
+        if isinstance(statement, For | If | Allocate):
             yield from statements(statement.body)
         if isinstance(statement, If):
             yield from statements(statement.otherwise)
@@ -186,7 +198,7 @@ def targets(block: Block) -> list[Node]:
 
 def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Block:
     """`statement` with the blocks directly inside it changed."""
-    if isinstance(statement, Store | Declare | Prefetch):
+    if not isinstance(statement, For | If | Allocate):
         return (statement,)
     if isinstance(statement, If):
         return branch(statement.condition, change(statement.body), change(statement.otherwise))

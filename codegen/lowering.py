@@ -108,7 +108,7 @@ class _Lowering:
             spatial_guards=[guard for guard in guards if guard.vars.isdisjoint(reducing)],
             reduce_guards=[guard for guard in guards if not guard.vars.isdisjoint(reducing)],
             wrap=wrap,
-            vector_bytes=self.machine.vector_bytes,
+            machine=self.machine,
         ).lower(loops, own.outside, result)
 
     def _flatten(self, part: Node) -> Node:

@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from codegen import ir
-from codegen.ir import Allocate, Block
+from codegen.ir import Allocate, Block, KeepInMemory, fits_registers
 from codegen.nesting import Body, Context, Loop, Wrap, nest
 from codegen.storage import Storage, whole
+from schedules.machine import Machine
 from te import node
 from te.dtypes import FLOAT64
 from te.index import ZERO, Index, Var
@@ -58,7 +59,7 @@ class ReductionLowering:
     spatial_guards: Sequence[Index]  # these say which results exist,
     reduce_guards: Sequence[Index]  # and these which terms go into them
     wrap: Wrap
-    vector_bytes: int
+    machine: Machine
 
     def lower(self, loops: Sequence[Loop], bound: frozenset[Var], result: Elements) -> Block:
         outer, inner = _cut_at_reduction(loops)
@@ -77,7 +78,7 @@ class ReductionLowering:
             body = self._clear(total, reducer, tile, context) + self._update(inner, full, total, reducer)
             if lane:
                 merged = total.at_lane(ZERO).read()
-                finish = _merge_lanes(total, reducer, lane, self.vector_bytes) + result.write(merged)
+                finish = _merge_lanes(total, reducer, lane, self.machine.vector_bytes) + result.write(merged)
                 return total.allocate(body + self._each(tile[:-1], context, finish))
             return total.allocate(body + self._each(tile, context, result.write(total.read())))
 
@@ -94,7 +95,7 @@ class ReductionLowering:
                 part = self._accumulator("subtotal", own, tile)
                 merge = total.write(reducer.merge(total.read(), part.read()))
                 body = self._clear(part, own, tile, context) + self._update(inner, context, part, own)
-                return part.allocate(body + self._each(tile, context, merge))
+                return self._spill(total) + part.allocate(body + self._each(tile, context, merge))
 
             return nest([*loops[: marks[0] + 1], *outer], context, subtotal, self.wrap)
 
@@ -112,6 +113,13 @@ class ReductionLowering:
             return part.allocate(body + self._each(tile, context, total.write(part.read())))
 
         return nest(loops[: -len(inner)], context, in_registers, self.wrap)
+
+    def _spill(self, total: Elements) -> Block:
+        """Given a total and a subtotal that do not both fit, C compilers spill the wrong one."""
+        room = self.machine.registers * self.machine.vector_bytes
+        buffers = [s.buffer for s in total.storages if fits_registers(s.buffer)]
+        is_crowded = sum(buffer.bytes.const for buffer in buffers) > room // 4
+        return tuple(KeepInMemory(buffer) for buffer in buffers if is_crowded)
 
     def _merge_term(self, total: Elements, reducer: Reducer) -> Body:
         others = node.all_of(c for c in node.conjuncts(self.where) if c.op is not Op.NONNEG)

@@ -16,19 +16,13 @@ from schedules.loops import LoopKind
 from te import node
 from te.node import Node, Op
 
-_MAX_BYTES = 4096  # twice the largest register file, as a tile may hold a wider type
-
-
-def fits_registers(buffer: Buffer) -> bool:
-    return buffer.size.value is not None and buffer.bytes.const <= _MAX_BYTES
-
 
 def promote_to_registers(block: Block) -> Block:
     return ir.transform(block, _promote)
 
 
 def _promote(statement: Statement) -> Block:
-    if not isinstance(statement, Allocate) or not fits_registers(statement.buffer):
+    if not isinstance(statement, Allocate) or not ir.fits_registers(statement.buffer):
         return (statement,)
     buffer, body = statement.buffer, statement.body
     stores = [Access.of(target) for target in ir.targets(body) if target.attr is buffer]
@@ -36,6 +30,7 @@ def _promote(statement: Statement) -> Block:
     loops = [inner for inner in ir.statements(body) if isinstance(inner, For)]
     if (
         any(access.lanes != width or access.offset.const % width for access in stores)
+        or ir.KeepInMemory(buffer) in ir.statements(body)
         or any(loop.kind is LoopKind.PARALLEL for loop in loops)
         or not all(_is_simple(part, buffer, width) for part in ir.nodes(body))
     ):

@@ -17,7 +17,6 @@ from dataclasses import dataclass, replace
 
 from codegen import ir
 from codegen.ir import Allocate, Block, For, Statement
-from codegen.passes.registers import fits_registers
 from schedules.loops import LoopKind
 from schedules.machine import Machine
 from te import dtypes, node
@@ -42,7 +41,7 @@ class _Expansion:
 
     def statement(self, statement: Statement) -> Block:
         is_tile = isinstance(statement, For) and statement.is_tile
-        if is_tile or (isinstance(statement, Allocate) and fits_registers(statement.buffer)):
+        if is_tile or (isinstance(statement, Allocate) and ir.fits_registers(statement.buffer)):
             loop = next(self._uneven_loops(statement), None)
             if loop and len(self.decided) < _MAX_BRANCHES:
                 return self._branch(statement, loop)
