@@ -1,0 +1,80 @@
+"""The command line: picks benchmarks, runs them, and fails if any gave a wrong result."""
+
+import argparse
+import sys
+import traceback
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+import tensorc
+from benchmarks import report
+from benchmarks.groups import all_groups
+from benchmarks.model import Benchmark, Group, Result
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description="Time tensorc beside its peers, on the same threads, and check every result.",
+        epilog="groups: " + ", ".join(group.name for group in all_groups()),
+    )
+    parser.add_argument(
+        "patterns",
+        nargs="*",
+        metavar="PATTERN",
+        help="a group's name, or any part of 'group/case', such as matmul/512x (default: all)",
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
+    parser.add_argument("--seed", type=int, metavar="N", help="add shapes drawn at random")
+    parser.add_argument("--rounds", type=int, default=5, metavar="N", help="turns for each side")
+    arguments = parser.parse_args()
+    if arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
+    return arguments
+
+
+def select(groups: list[Group], patterns: list[str]) -> dict[Group, list[str]]:
+    """The names of the benchmarks asked for. A group's exact name means that group alone."""
+    fragments = set(patterns) - {group.name for group in groups}
+
+    def wanted(group: Group, name: str) -> bool:
+        path = f"{group.name}/{name}"
+        return not patterns or group.name in patterns or any(part in path for part in fragments)
+
+    chosen = {group: [n for n in group.benchmarks if wanted(group, n)] for group in groups}
+    return {group: names for group, names in chosen.items() if names}
+
+
+def run(benchmark: Benchmark, rounds: int) -> Result:
+    try:
+        return benchmark(rounds)
+    except Exception as error:  # One broken case should not cost the rest of a long run.
+        traceback.print_exc()
+        return Result(failures=[f"raised {type(error).__name__}"])
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    selection = select(all_groups(arguments.seed), arguments.patterns)
+    if not selection:
+        print(f"no benchmark matches {' or '.join(arguments.patterns)}", file=sys.stderr)
+        return 2
+
+    threadpool_limits(tensorc.num_threads())
+    report.print_setup()
+    results: dict[Group, dict[str, Result]] = {}
+    for group, names in selection.items():
+        if missing := group.missing_programs():
+            print(f"\n{group.name}: skipped, since {' and '.join(missing)} cannot be found")
+            continue
+        report.print_heading(group)
+        rows = results[group] = {}
+        for name in names:
+            rows[name] = run(group.benchmarks[name], arguments.rounds)
+            report.print_row(group, name, rows[name])
+
+    report.print_summary(results)
+    if arguments.json:
+        report.write_json(arguments.json, results, seed=arguments.seed, rounds=arguments.rounds)
+    return int(any(result.failures for rows in results.values() for result in rows.values()))

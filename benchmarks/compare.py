@@ -1,0 +1,64 @@
+"""Runs one case on several sides: builds, times and checks each."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from benchmarks import reference, timing
+from benchmarks.model import Array, Buffers, Call, Case, Result, Side
+
+CACHE_LINE_BYTES = 64
+
+Score = Callable[[Sequence[float]], float]
+"""Turns the sides' times, in order, into a ratio."""
+
+
+def first_against_fastest(seconds: Sequence[float]) -> float:
+    return min(seconds[1:]) / seconds[0]
+
+
+def slowest_against_fastest(seconds: Sequence[float]) -> float:
+    return min(seconds) / max(seconds)
+
+
+def compare(case: Case, sides: Mapping[str, Side], score: Score, rounds: int) -> Result:
+    random = np.random.default_rng(0)
+    inputs = [_aligned(operand(random)) for operand in case.inputs]
+    constants = [_aligned(operand(random)) for operand in case.constants]
+    expected = reference.evaluate(case, [*inputs, *constants])
+    buffers = Buffers(inputs, constants, out=_aligned(expected))
+
+    calls = {name: call for name, side in sides.items() if (call := side(case, buffers))}
+    turns = timing.take_turns(calls, rounds)
+    # Checking last also catches a side that damages its inputs or goes wrong on repeated calls.
+    errors = {name: _error(call, buffers.out, expected) for name, call in calls.items()}
+
+    seconds = timing.medians(turns)
+    times = list(seconds.values())
+    return Result(
+        seconds,
+        ratio=score(times),
+        gflops=case.flops / times[0] / 1e9 if case.flops else None,
+        steady=timing.are_steady(turns),
+        errors=errors,
+        failures=[f"{name} is off by {e:.1e}" for name, e in errors.items() if e > case.tolerance],
+    )
+
+
+def _error(call: Call, out: Array, expected: Array) -> float:
+    """The worst error as a share of the largest output: infinite if any was left unwritten."""
+    out.fill(np.nan)
+    call()
+    error = float(np.abs(out - expected).max() / np.abs(expected).max())
+    return math.inf if math.isnan(error) else error
+
+
+def _aligned(array: Array) -> Array:
+    """A float32 copy that starts on a cache line, so that times do not depend on the allocator."""
+    size = array.size * np.dtype(np.float32).itemsize
+    storage = np.empty(size + CACHE_LINE_BYTES, np.uint8)
+    start = -storage.ctypes.data % CACHE_LINE_BYTES
+    copy = storage[start : start + size].view(np.float32).reshape(array.shape)
+    copy[...] = array
+    return copy

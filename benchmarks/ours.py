@@ -1,0 +1,55 @@
+"""The ways of building a case with tensorc."""
+
+import os
+from functools import partial
+from typing import Any
+from unittest import mock
+
+import tensorc
+from benchmarks.model import Buffers, Call, Case, Side
+from tensorc import te
+
+
+def default(case: Case, buffers: Buffers, target: str = "c") -> Call:
+    """No schedule and no tuning."""
+    inputs = _placeholders(buffers)
+    return _build(inputs, _declare(case, inputs, buffers), buffers, target=target)
+
+
+def compiled_with(compiler: str) -> Side:
+    def side(case: Case, buffers: Buffers) -> Call:
+        with mock.patch.dict(os.environ, CC=compiler):
+            return default(case, buffers)
+
+    return side
+
+
+def matmul_of_any_size(case: Case, buffers: Buffers) -> Call:
+    m, k, n = te.var("m"), te.var("k"), te.var("n")
+    a = te.placeholder((m, k), "float32", name="a")
+    b = te.placeholder((k, n), "float32", name="b")
+    return _build([a, b], case.tensorc(a, b), buffers)
+
+
+def matmul_scheduled_by_hand(case: Case, buffers: Buffers) -> Call:
+    from examples.hand_schedule import schedule_matmul
+
+    a, b = _placeholders(buffers)
+    c = case.tensorc(a, b)
+    return _build([a, b], c, buffers, schedule=schedule_matmul(a, b, c))
+
+
+def _placeholders(buffers: Buffers) -> list[te.Tensor]:
+    return [
+        te.placeholder(array.shape, array.dtype.name, name=f"x{index}")
+        for index, array in enumerate(buffers.inputs)
+    ]
+
+
+def _declare(case: Case, inputs: list[te.Tensor], buffers: Buffers) -> te.Tensor:
+    constants = (te.constant(array, name=f"w{i}") for i, array in enumerate(buffers.constants))
+    return case.tensorc(*inputs, *constants)
+
+
+def _build(inputs: list[te.Tensor], output: te.Tensor, buffers: Buffers, **options: Any) -> Call:
+    return partial(tensorc.build(inputs, output, **options), *buffers.inputs, out=buffers.out)
