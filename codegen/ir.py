@@ -100,13 +100,11 @@ class Prefetch:
 
 
 @dataclass(frozen=True)
-class KeepInMemory:
-    """Stops a buffer from taking the registers that an inner loop needs."""
-
-    buffer: Buffer
+class FreeRegisters:
+    """No value stays in a vector register across this point."""
 
 
-Statement: TypeAlias = For | If | Store | Allocate | Declare | Prefetch | KeepInMemory
+Statement: TypeAlias = For | If | Store | Allocate | Declare | Prefetch | FreeRegisters
 Block: TypeAlias = tuple[Statement, ...]
 
 

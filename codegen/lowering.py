@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from codegen import ir
 from codegen.ir import Allocate, Block, Kernel, Prefetch, Program
 from codegen.nesting import Context, Loop, nest
+from codegen.overhang import overhang
 from codegen.reductions import Elements, ReductionLowering
 from codegen.storage import Storage, whole
 from schedules.loops import Fuse, LoopKind, solve_axes
@@ -15,7 +16,7 @@ from schedules.nests import Nest, infer_nests
 from schedules.schedule import Schedule
 from schedules.stage import Stage
 from te import dtypes, node
-from te.index import Atom, Var
+from te.index import Atom, Index, Var
 from te.node import Node, Op
 from te.ranges import span
 from te.tensor import Tensor
@@ -77,10 +78,9 @@ class _Lowering:
         self._name_fused_parts(own)
         parts = stage.body.args if stage.is_reduction else (stage.body,)
         placed = [node.substitute(part, position) for part in parts]
-        values = [node.rewrite(part, self._flatten) for part in placed]
         storages = [self.storage(tensor) for tensor in stage.outputs]
         result = Elements(storages, [position[axis] for axis in stage.axis_vars])
-        loops = self._loops(own, values)
+        loops = self._loops(own, placed)
 
         def wrap(loop: Loop, context: Context, block: Block) -> Block:
             for guest in self.nests:  # readers come first, so each wraps those that read it
@@ -88,14 +88,18 @@ class _Lowering:
                     block = self.stage(guest) + block
                     for tensor in guest.outputs:
                         block = (Allocate(self.storage(tensor).buffer, block),)
-            for tensor, at, distance in stage.prefetches:
+            for tensor, at, along, distance in stage.prefetches:
                 if at is loop.source:
                     reads = [load for load in node.loads(*placed) if load.attr is tensor]
-                    ahead = {loop.var: loop.var.index + distance}
+                    ahead = {own.actual[along]: own.actual[along].index + distance}
                     later = (node.substitute(read, ahead) for read in reads)
                     block = ir.join(self._prefetch(read, context) for read in later) + block
             return block
 
+        store_guards: list[Index] = []
+        if stage.is_reduction:
+            placed, guards, store_guards = overhang(loops, placed, guards, self.storage)
+        values = [node.rewrite(part, self._flatten) for part in placed]
         if not stage.is_reduction:
             return nest(loops, Context(own.outside, tuple(guards)), lambda _: result.write(values), wrap)
         reducing = {loop.var for loop in loops if loop.reduces}
@@ -107,9 +111,11 @@ class _Lowering:
             subtotals=stage.subtotals,
             spatial_guards=[guard for guard in guards if guard.vars.isdisjoint(reducing)],
             reduce_guards=[guard for guard in guards if not guard.vars.isdisjoint(reducing)],
+            store_guards=store_guards,
+            result=result,
             wrap=wrap,
             machine=self.machine,
-        ).lower(loops, own.outside, result)
+        ).lower(loops, own.outside)
 
     def _flatten(self, part: Node) -> Node:
         if part.op is not Op.LOAD:

@@ -78,6 +78,7 @@ class Prelude:
     types: dict[Type, None] = field(default_factory=dict)
     helpers: dict[str, Helper] = field(default_factory=dict)  # each after those that it calls
     index_functions: set[str] = field(default_factory=set)
+    frees_registers: bool = False
 
     def type(self, type: Type) -> str:
         if type.lanes > 1:

@@ -128,8 +128,9 @@ class _Printer:
                         scope.symbols[register.attr] = name
                         scope.function.undefined[register.attr] = self.print.type(register)
                     self._declare_unless_assigned(scope, statement, block[position + 1 :])
-                case ir.KeepInMemory(buffer) if buffer not in self.plan.scratch and scope.find(buffer):
-                    scope.lines.append(f"TC_KEEP_IN_MEMORY({scope.find(buffer)});")
+                case ir.FreeRegisters():
+                    self.print.prelude.frees_registers = True
+                    scope.lines.append("TC_FREE_REGISTERS();")
                 case Prefetch(load):
                     name, offset = self.print.address(scope, Access.of(load), "")
                     scope.lines.append(f"__builtin_prefetch(&{name}[{offset}]);")

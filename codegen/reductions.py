@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from codegen import ir
-from codegen.ir import Allocate, Block, KeepInMemory, fits_registers
+from codegen.ir import Allocate, Block, FreeRegisters, fits_registers
 from codegen.nesting import Body, Context, Loop, Wrap, nest
 from codegen.storage import Storage, whole
 from schedules.machine import Machine
@@ -58,10 +58,13 @@ class ReductionLowering:
     subtotals: Mapping[Var, bool]
     spatial_guards: Sequence[Index]  # these say which results exist,
     reduce_guards: Sequence[Index]  # and these which terms go into them
+    store_guards: Sequence[Index]  # results past these are computed, but never stored
+    result: Elements
     wrap: Wrap
     machine: Machine
 
-    def lower(self, loops: Sequence[Loop], bound: frozenset[Var], result: Elements) -> Block:
+    def lower(self, loops: Sequence[Loop], bound: frozenset[Var]) -> Block:
+        result = self.result
         outer, inner = _cut_at_reduction(loops)
         reducer, tile = self._reducer(inner), _tile(inner)
         lane = tile[-1] if tile and tile[-1].reduces else None
@@ -72,15 +75,17 @@ class ReductionLowering:
             full = context._replace(guards=context.guards + guards)
             fits = reducer.dtypes == tuple(storage.dtype for storage in result.storages)
             if fits and not lane and not all(loop.is_tile for loop in tile):
-                start = self._each(tile, context, result.write(reducer.identity))
+                start = self._each(tile, context, result, reducer.identity)
                 return start + self._update(inner, full, result, reducer)
             total = self._accumulator("total", reducer, tile)
-            body = self._clear(total, reducer, tile, context) + self._update(inner, full, total, reducer)
+            body = self._make_room(total, inner) + self._clear(total, reducer, tile, context)
+            body += self._update(inner, full, total, reducer)
             if lane:
                 merged = total.at_lane(ZERO).read()
-                finish = _merge_lanes(total, reducer, lane, self.machine.vector_bytes) + result.write(merged)
-                return total.allocate(body + self._each(tile[:-1], context, finish))
-            return total.allocate(body + self._each(tile, context, result.write(total.read())))
+                fold = _merge_lanes(total, reducer, lane, self.machine.vector_bytes)
+                body += nest(tile[:-1], self._spatial(context, total), lambda _: fold)
+                return total.allocate(body + self._each(tile[:-1], context, result, merged))
+            return total.allocate(body + self._each(tile, context, result, total.read()))
 
         return nest(outer, Context(bound, tuple(self.spatial_guards)), accumulate, self.wrap)
 
@@ -93,9 +98,10 @@ class ReductionLowering:
 
             def subtotal(context: Context) -> Block:
                 part = self._accumulator("subtotal", own, tile)
-                merge = total.write(reducer.merge(total.read(), part.read()))
-                body = self._clear(part, own, tile, context) + self._update(inner, context, part, own)
-                return self._spill(total) + part.allocate(body + self._each(tile, context, merge))
+                merged = reducer.merge(total.read(), part.read())
+                body = self._make_room(part, inner) + self._clear(part, own, tile, context)
+                body += self._update(inner, context, part, own)
+                return part.allocate(body + self._each(tile, context, total, merged))
 
             return nest([*loops[: marks[0] + 1], *outer], context, subtotal, self.wrap)
 
@@ -103,23 +109,25 @@ class ReductionLowering:
         rolled = [p for p, loop in enumerate(loops) if not (loop.reduces or loop.is_tile)]
         outer, inner = _cut_at_reduction(loops[rolled[-1] + 1 :] if rolled else ())
         if not inner:
+            context = self._for(context, total)
             return nest(loops, context, self._merge_term(total, reducer), self.wrap)
 
         def in_registers(context: Context) -> Block:
             tile = _tile(inner)
             part = self._accumulator("tile", reducer, tile)
-            body = self._each(tile, context, part.write(total.read()))
+            body = self._make_room(part, inner) + self._each(tile, self._for(context, total), part, total.read())
             body += nest(inner, context, self._merge_term(part, reducer), self.wrap)
-            return part.allocate(body + self._each(tile, context, total.write(part.read())))
+            return part.allocate(body + self._each(tile, context, total, part.read()))
 
         return nest(loops[: -len(inner)], context, in_registers, self.wrap)
 
-    def _spill(self, total: Elements) -> Block:
-        """Given a total and a subtotal that do not both fit, C compilers spill the wrong one."""
-        room = self.machine.registers * self.machine.vector_bytes
-        buffers = [s.buffer for s in total.storages if fits_registers(s.buffer)]
-        is_crowded = sum(buffer.bytes.const for buffer in buffers) > room // 4
-        return tuple(KeepInMemory(buffer) for buffer in buffers if is_crowded)
+    def _make_room(self, total: Elements, loops: Sequence[Loop]) -> Block:
+        """Left alone, C compilers keep outer values in registers and spill the accumulators."""
+        size = sum(s.buffer.bytes.const for s in total.storages if fits_registers(s.buffer))
+        is_crowded = size > self.machine.registers * self.machine.vector_bytes // 2
+        is_innermost = not any(loop.source in self.subtotals for loop in loops)
+        is_rolled = not all(loop.is_tile for loop in loops)
+        return (FreeRegisters(),) if is_crowded and is_innermost and is_rolled else ()
 
     def _merge_term(self, total: Elements, reducer: Reducer) -> Body:
         others = node.all_of(c for c in node.conjuncts(self.where) if c.op is not Op.NONNEG)
@@ -139,12 +147,20 @@ class ReductionLowering:
         if tile and tile[-1].reduces:  # the lanes that pad it hold the identity too
             lane = tile[-1]._replace(var=Var(tile[-1].var.name, _room(tile[-1])))
             total, tile = total.at_lane(lane.var.index), [*tile[:-1], lane]
-        return self._each(tile, context, total.write(reducer.identity))
+        return self._each(tile, context, total, reducer.identity)
 
-    def _each(self, tile: Sequence[Loop], context: Context, body: Block) -> Block:
-        """`body` for each result of a tile."""
-        guards = tuple(guard for guard in context.guards if guard in self.spatial_guards)
-        return nest(tile, context._replace(guards=guards), lambda _: body)
+    def _each(self, tile: Sequence[Loop], context: Context, target: Elements, values: Sequence[Node]) -> Block:
+        """Write `values` for each result of a tile."""
+        return nest(tile, self._spatial(context, target), lambda _: target.write(values))
+
+    def _spatial(self, context: Context, target: Elements) -> Context:
+        kept = (*self.spatial_guards, *self.store_guards)
+        return self._for(context._replace(guards=tuple(g for g in context.guards if g in kept)), target)
+
+    def _for(self, context: Context, target: Elements) -> Context:
+        """The context in which `target` may be touched."""
+        extra = self.store_guards if target is self.result else ()
+        return context._replace(guards=(*context.guards, *extra))
 
 
 def _cut_at_reduction(loops: Sequence[Loop]) -> tuple[Sequence[Loop], Sequence[Loop]]:

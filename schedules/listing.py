@@ -37,9 +37,9 @@ def _lines(stage: Stage, nests: dict[Stage, Nest], indent: str) -> Iterator[str]
             comment = f"  # {', '.join(notes)}" if notes else ""
             yield f"{indent}for {var.name} in {show_range(var)}:{comment}"
             indent += _INDENT
-        for tensor, at, distance in stage.prefetches:
+        for tensor, at, along, distance in stage.prefetches:
             if at is loop:
-                yield f"{indent}prefetch {tensor.name}, {distance} ahead"
+                yield f"{indent}prefetch {tensor.name}, {distance} ahead along {along.name}"
         for guest in reversed(nests):
             if guest.place == (stage, loop):
                 yield from _lines(guest, nests, indent)

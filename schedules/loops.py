@@ -37,7 +37,7 @@ class Split(NamedTuple):
     parent: Var
     outer: Var
     inner: Var
-    factor: int | None  # the extent of `inner`, or
+    factor: Index | None  # the extent of `inner`, or
     parts: int | None  # that of `outer`
 
 
@@ -49,11 +49,11 @@ class Fuse(NamedTuple):
 Relation = Split | Fuse
 
 
-def split_extents(extent: Index, factor: int | None, parts: int | None) -> tuple[Index, Index]:
+def split_extents(extent: Index, factor: Index | None, parts: int | None) -> tuple[Index, Index]:
     if parts is not None:
         return Index.of(parts), extent.ceildiv(parts)
     assert factor is not None
-    return extent.ceildiv(factor), Index.of(factor) if extent.terms else minimum(extent, factor)
+    return extent.ceildiv(factor), factor if extent.terms else minimum(extent, factor)
 
 
 def resize(relations: Sequence[Relation], axes: Mapping[Var, Var]) -> dict[Var, Var]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from schedules.loops import resize, solve_axes
 from te import node
-from te.index import ZERO, Index, Var, maximum, minimum
+from te.index import ZERO, Index, Kind, Var, maximum, minimum
 from te.node import Op
 from te.ranges import proves, span
 from te.tensor import reduce_axes
@@ -35,11 +35,13 @@ class Nest:
         stage = self.stage
         values, guards = solve_axes(stage.relations, self.actual, whole)
         position = {axis: values[axis] for axis in reduce_axes(stage.body)}
-        for axis, (base, _) in zip(stage.axis_vars, self.region, strict=True):
+        for axis, (base, extent) in zip(stage.axis_vars, self.region, strict=True):
             position[axis] = base + values[axis]
-            if stage.place:  # a region may overhang the tensor
-                edges = (position[axis], axis.extent - 1 - position[axis])
-                guards += [edge for edge in edges if not proves(edge, guards)]
+            # A region may overhang the tensor at either end.
+            if not proves(base):
+                guards.append(_undivided(base, values[axis]))
+            if not proves(axis.extent - base - extent):
+                guards.append(_undivided(axis.extent - 1 - base, -values[axis]))
         return position, guards
 
 
@@ -60,6 +62,15 @@ def infer_nests(root: Stage) -> dict[Stage, Nest]:
         axes |= {axis: Var(axis.name, axis.stop, axis.start) for axis in reduce_axes(stage.body)}
         nests[stage] = Nest(stage, region, outside, resize(stage.relations, axes))
     return nests
+
+
+def _undivided(rest: Index, term: Index) -> Index:
+    """A guard that is `>= 0` where `rest + term` is. If `term` is ± a quotient, it is linear."""
+    if len(term.terms) == 1 and abs(term.terms[0][1]) == 1 and term.terms[0][0].kind is Kind.DIV:
+        (quotient, sign), rest = term.terms[0], rest + term.const
+        dividend, divisor = quotient.args
+        return rest * divisor + dividend if sign > 0 else (rest + 1) * divisor - 1 - dividend
+    return rest + term
 
 
 def _reads(stage: Stage, nests: dict[Stage, Nest]) -> Iterator[list[Index | None]]:

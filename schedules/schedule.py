@@ -17,7 +17,7 @@ from te.errors import ScheduleError
 from te.expr import Axis, Expr
 from te.index import Index, Var, row_major
 from te.node import Node
-from te.signature import as_tensors
+from te.signature import as_tensors, sizes_of
 from te.tensor import Compute, Constant, Operation, Tensor, operations
 
 
@@ -29,7 +29,7 @@ class Schedule:
         self.trace = Trace(self)
         self._stages: dict[Operation, Stage] = {}
         for op in operations(self.outputs):
-            self.trace.register(*op.outputs)
+            self.trace.register(*op.outputs, *sorted(sizes_of(op), key=lambda size: size.key))
             if isinstance(op, Compute):
                 self._stages[op] = Stage(self, op, prove(op).body)
         # The tensors that are stored in the caller's arrays. Each needs a stage of its own.

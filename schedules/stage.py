@@ -15,7 +15,7 @@ from schedules.nests import infer_nests
 from schedules.trace import primitive
 from te import node
 from te.errors import ScheduleError
-from te.expr import Axis
+from te.expr import Axis, Size, as_index
 from te.index import MAX_SIZE, Index, Var, product
 from te.node import Node, Op
 from te.tensor import Compute, Tensor, reduce_axes, tensors_read
@@ -34,6 +34,7 @@ class Place(NamedTuple):
 class Prefetch(NamedTuple):
     tensor: Tensor
     loop: Var
+    along: Var
     distance: int
 
 
@@ -103,17 +104,23 @@ class Stage:
 
     @primitive
     def split(
-        self, axis: Axis, factor: int | None = None, nparts: int | None = None
+        self, axis: Axis, factor: Size | None = None, nparts: int | None = None
     ) -> tuple[Axis, Axis]:
-        """Cut a loop into an outer and an inner one of `factor` steps, or into `nparts` parts."""
+        """Cut a loop into an outer and an inner one of `factor` steps, or into `nparts` parts.
+
+        The factor may depend on run-time sizes if it is always positive: `te.maximum(n // 4, 1)`.
+        """
         loop = self._plain_loop(axis, "split")
         if (factor is None) == (nparts is None):
             self.refuse(f"split {loop.name!r}", "give either factor or nparts")
-        count = self._count(nparts if factor is None else factor, f"split {loop.name!r}")
-        factor, nparts = (None, count) if factor is None else (count, None)
-        extents = split_extents(loop.extent, factor, nparts)
+        steps = as_index(factor)
+        if factor is None:
+            nparts = self._count(nparts, f"split {loop.name!r}")
+        elif not (steps and steps.terms and steps.is_size and steps.lo > 0):
+            steps = Index.of(self._count(factor, f"split {loop.name!r}"))
+        extents = split_extents(loop.extent, steps, nparts)
         outer, inner = Var(f"{loop.name}_outer", extents[0]), Var(f"{loop.name}_inner", extents[1])
-        self._derive(Split(loop, outer, inner, factor, nparts), [loop], [outer, inner])
+        self._derive(Split(loop, outer, inner, steps, nparts), [loop], [outer, inner])
         return LoopAxis(outer), LoopAxis(inner)
 
     @primitive
@@ -197,13 +204,19 @@ class Stage:
         self.update(subtotals={**self.subtotals, loop: bool(wide)})
 
     @primitive
-    def prefetch(self, tensor: Tensor, axis: Axis, offset: int = 1) -> None:
-        """In each iteration, prefetch what is read of `tensor` `offset` iterations later."""
+    def prefetch(self, tensor: Tensor, axis: Axis, offset: int = 1, along: Axis | None = None) -> None:
+        """In each iteration, prefetch what is read of `tensor` `offset` iterations later.
+
+        Given `along`, a loop further out, it is what this iteration will read when that loop is
+        `offset` further on. That spreads a large prefetch over time.
+        """
         loop = self.loop(axis, "prefetch at")
         step = f"prefetch at {loop.name!r}"
         if not isinstance(tensor, Tensor) or tensor not in self.inputs:
             self.refuse(step, f"it reads {[x.name for x in self.inputs]}, and not {tensor!r}")
-        self.update(prefetches=(*self.prefetches, Prefetch(tensor, loop, self._count(offset, step))))
+        ahead = loop if along is None else self.loop(along, "prefetch along")
+        added = Prefetch(tensor, loop, ahead, self._count(offset, step))
+        self.update(prefetches=(*self.prefetches, added))
 
     @primitive
     def reorder_storage(self, *axes: Axis) -> None:
@@ -304,9 +317,9 @@ class Stage:
 
     def _plain_loop(self, axis: Axis, step: str) -> Var:
         loop = self.loop(axis, step)
-        if loop in self.kinds or loop in self.subtotals:
-            mark = self.kinds.get(loop, "a subtotal")
-            self.refuse(f"{step} {loop.name!r}", f"it is {mark} already; {step} it before that")
+        if loop in self.kinds:
+            reason = f"it is {self.kinds[loop]} already; {step} it before that"
+            self.refuse(f"{step} {loop.name!r}", reason)
         return loop
 
     def _count(self, value: Any, step: str) -> int:
@@ -326,13 +339,20 @@ class Stage:
 
     def _derive(self, relation: Relation, old: Sequence[Var], new: Sequence[Var]) -> None:
         """Put the loops `new` in the place of `old`. What was at the last one stays innermost."""
+
+        def moved(loop: Var) -> Var:
+            return new[-1] if loop in old else loop
+
         self.trace.register(*new)
         first = self.loop_vars.index(old[0])
         self.update(
             relations=(*self.relations, relation),
             loop_vars=(*self.loop_vars[:first], *new, *self.loop_vars[first + len(old) :]),
             reducing=self.reducing.union(new) if old[0] in self.reducing else self.reducing,
-            prefetches=tuple(p._replace(loop=new[-1]) if p.loop in old else p for p in self.prefetches),
+            subtotals={moved(v): wide for v, wide in self.subtotals.items()},
+            prefetches=tuple(
+                p._replace(loop=moved(p.loop), along=moved(p.along)) for p in self.prefetches
+            ),
         )
         for guest in self.guests:
             if guest.place == (self, old[-1]):

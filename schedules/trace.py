@@ -12,7 +12,7 @@ import numpy as np
 from schedules.legality import check_placement
 from te.errors import Error, ScheduleError
 from te.expr import Axis, Expr, as_index, from_index
-from te.index import ZERO, Var
+from te.index import Atom, Index, Kind, Var, rebuild
 
 if TYPE_CHECKING:
     from schedules.stage import Stage
@@ -105,7 +105,11 @@ class Trace:
         if isinstance(value, Axis):
             return {"ref": self._numbers[value.var], "name": value.name}
         if isinstance(value, Expr) and (index := as_index(value)) is not None:
-            return {"sum": [[self._numbers[atom], scale] for atom, scale in index.terms]}
+            return self._encode(index)
+        if isinstance(value, Index):
+            return {"sum": [[self._encode(a), scale] for a, scale in value.terms], "plus": value.const}
+        if isinstance(value, Atom) and not isinstance(value, Var):
+            return {"of": self._encode(value.args), "kind": value.kind.name.lower()}
         if isinstance(value, np.generic):
             return value.item()
         if value is None or isinstance(value, bool | int | str):
@@ -118,9 +122,15 @@ class Trace:
         if not isinstance(value, dict):
             return value
         if "sum" in value:
-            terms = (self._objects[number].index * scale for number, scale in value["sum"])
-            return from_index(sum(terms, ZERO))
+            terms = (self._index(part) * int(scale) for part, scale in value["sum"])
+            return from_index(sum(terms, Index.of(int(value["plus"]))))
+        if "of" in value:
+            return from_index(rebuild(Kind[value["kind"].upper()], map(self._index, value["of"])))
         thing = self._objects[value["ref"]]
         return Axis(thing) if isinstance(thing, Var) else thing
+
+    def _index(self, value: Any) -> Index:
+        index: Index = self._decode(value).node.attr
+        return index
 
 

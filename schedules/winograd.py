@@ -198,7 +198,8 @@ def _multiply(matrix: Matrix, row: Var, element: Callable[[int], Node]) -> Node:
         # The rows for the points ±p differ only in the sign of their odd part...
         mirror = [-x if column % 2 else x for column, x in enumerate(coefficients)]
         pairs = list(zip(coefficients, values, strict=True))
-        if mirror != coefficients and (mirror in matrix or [-x for x in mirror] in matrix):
+        is_mixed = any(coefficients[::2]) and any(coefficients[1::2])
+        if is_mixed and mirror in matrix:
             pairs = [_factored(pairs[parity::2]) for parity in (0, 1)]
         else:  # ...and so do the columns for them, which are the second and third, and so on.
             for first in range(1, len(pairs) - 1, 2):

@@ -28,7 +28,7 @@ class Signature:
         self.sizes: dict[Var, tuple[int, int]] = {}
         while self._find_size():
             pass
-        used = set().union(*map(_sizes_of, (*self.operations, *(x.op for x in self.inputs))))
+        used = set().union(*map(sizes_of, (*self.operations, *(x.op for x in self.inputs))))
         if unknown := sorted(size.name for size in used.difference(self.sizes)):
             raise DeclarationError(
                 f"the size {unknown[0]!r} cannot be found from the shapes of the inputs; it must "
@@ -133,6 +133,6 @@ def _given(sizes: dict[Var, int]) -> str:
     return " with " + ", ".join(f"{size.name} = {n}" for size, n in sizes.items()) if sizes else ""
 
 
-def _sizes_of(op: Operation) -> set[Var]:
+def sizes_of(op: Operation) -> set[Var]:
     used = {var for extent in op.dims for var in extent.vars}
     return used | {var for var in op.body.vars if var.is_size} if isinstance(op, Compute) else used

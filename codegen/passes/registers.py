@@ -30,7 +30,6 @@ def _promote(statement: Statement) -> Block:
     loops = [inner for inner in ir.statements(body) if isinstance(inner, For)]
     if (
         any(access.lanes != width or access.offset.const % width for access in stores)
-        or ir.KeepInMemory(buffer) in ir.statements(body)
         or any(loop.kind is LoopKind.PARALLEL for loop in loops)
         or not all(_is_simple(part, buffer, width) for part in ir.nodes(body))
     ):

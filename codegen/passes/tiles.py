@@ -12,7 +12,7 @@ around the tile's accumulators, so the reduce loops inside it hold none.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from codegen import ir
@@ -60,6 +60,9 @@ class _Expansion:
         """The tile loops whose length varies, but is known before `statement` starts."""
         loops = [s for s in ir.statements((statement,)) if isinstance(s, For)]
         inner = {loop.var for loop in loops}
+        if isinstance(statement, Allocate):  # only those in its reduce loops are worth a copy of it
+            rolled = ir.join(loop.body for loop in loops if not loop.is_tile)
+            loops = [s for s in ir.statements(rolled) if isinstance(s, For)]
         for loop in loops:
             is_known = loop.stop.vars.isdisjoint(inner) and loop.stop not in self.decided
             if loop.is_tile and loop.stop.terms and is_known:
@@ -68,22 +71,26 @@ class _Expansion:
     def _branch(self, statement: Statement, loop: For) -> Block:
         stop, first, last = loop.stop, loop.var.start.const, loop.var.stop.const
 
-        def version(value: Index) -> Block:
-            def rule(inner: Statement) -> Block:
-                is_same = isinstance(inner, For) and inner.is_tile and inner.stop is stop
-                return ir.bounded(replace(inner, stop=value)) if is_same else (inner,)  # type: ignore[arg-type, call-arg]
-
-            return replace(self, decided=(*self.decided, stop)).block(ir.transform((statement,), rule))
+        def version(value: Index, *, is_last: bool = False) -> Block:
+            decided = (*self.decided, *[stop] * (_MAX_BRANCHES if is_last else 1))
+            return replace(self, decided=decided).block(_with_stops(statement, {stop: value}))
 
         partial = {v for limit in _limits(stop) for v in range(first + 1, last) if _can_be(limit, v)}
+        is_whole = node.all_of(node.nonneg(limit - last) for limit in _limits(stop))
+        if len(partial) > 1:  # one guarded version serves for every kind of partial tile
+            others = [x for x in self._uneven_loops(statement) if x.stop is not stop]
+            ends = {x.stop: x.var.stop for x in (loop, *others)}
+            fills = (node.nonneg(limit - end) for s, end in ends.items() for limit in _limits(s))
+            is_whole = node.all_of(fills)
+            whole = () if is_whole is node.FALSE else self.block(_with_stops(statement, ends))
+            return ir.branch(is_whole, whole, version(stop, is_last=True))
         is_filled = all(proves(limit - first - 1, self.facts) for limit in _limits(stop))
         short = () if is_filled else version(Index.of(first))
         if partial:
-            tail = version(Index.of(partial.pop()) if len(partial) == 1 else stop)
+            tail = version(Index.of(partial.pop()))
             short = tail if is_filled else ir.branch(node.nonneg(stop - first - 1), tail, short)
         elif is_filled:
             return version(Index.of(last))
-        is_whole = node.all_of(node.nonneg(limit - last) for limit in _limits(stop))
         if is_whole is node.FALSE:
             return short
         return ir.branch(is_whole, version(Index.of(last)), short)
@@ -111,6 +118,15 @@ class _Expansion:
             return block
         tail = vector(loop.start + length // lanes * lanes, length % lanes)
         return block + ir.branch(node.nonneg(length), tail)
+
+
+def _with_stops(statement: Statement, stops: Mapping[Index, Index]) -> Block:
+    def rule(inner: Statement) -> Block:
+        if isinstance(inner, For) and inner.is_tile and inner.stop in stops:
+            return ir.bounded(replace(inner, stop=stops[inner.stop]))
+        return (inner,)
+
+    return ir.transform((statement,), rule)
 
 
 def _unrolled(loop: For) -> Iterator[Block]:

@@ -7,238 +7,200 @@ the second cache, and runs register tiles down its rows.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from schedules import forms
 from schedules.machine import Machine
-from schedules.rules import analysis
-from schedules.rules.analysis import Walk, even_factor, length, stored_axes, without_units
+from schedules.rules import analysis, blocking
+from schedules.rules.analysis import length, stored_axes, without_units
+from schedules.rules.blocking import Plan, factors
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map, vectorize_inner
 from schedules.rules.rows import schedule_rows
-from schedules.rules.steps import arrange, in_parallel, task_count, try_repack
-from schedules.rules.tiles import Tile, choose_tile, sum_in_registers
+from schedules.rules.steps import arrange, in_parallel, LONGEST_PLAIN_SUM, try_repack
+from schedules.rules.tiles import prefetch_panels, sum_in_registers
 from schedules.rules.windows import copy_padded, is_plain
 from schedules.stage import Stage
 from te import node
-from te.expr import Axis
-from te.index import Kind
-from te.node import Node
+from te.expr import Axis, Size, as_size
+from te.index import Index, Kind, maximum, minimum, product
 
 _SKINNY = 4  # with so few rows or columns, the large operand is better read once, in place
-# Cycles for each element.
-_COPY, _TRANSPOSE, _GATHER = 0.2, 0.45, 1.2
-
-
-@dataclass
-class _Sides:
-    """One way round. Loops are named by their position among the stage's spatial loops."""
-
-    rows: list[int]
-    columns: list[int]
-    panel_operand: int  # which factor varies along the columns
-    tile: Tile
-    packs: bool
-    transposes: bool  # the result is not stored along the columns
-    cycles: float
+_PREFETCH_ROWS = 16
 
 
 def try_schedule(group: Group, machine: Machine) -> bool:
-    anchor, result = group.anchor, group.result
+    anchor = group.anchor
     if anchor is None or forms.factors(anchor.body) is None:
         return False
-    splits = _group_sizes(anchor)
-    a, b = _factors(anchor)
-    own = [[x for x in anchor.axes if x.var in p.vars and (x.var not in q.vars or x in splits)] for p, q in ((a, b), (b, a))]
-    if not all(own):
+    if not (all(_own_axes(anchor)) and without_units(anchor.reduce_axes)):
         return False
-    if _is_skinny(anchor, own):
-        schedule_rows(group, machine)
-        return True
-    _schedule(anchor, result, splits, machine)
+    for variant in (*_specialize(group), group):
+        assert variant.anchor is not None
+        if _is_skinny(variant.anchor):
+            schedule_rows(variant, machine)
+        else:
+            _schedule(variant.anchor, variant.result, machine)
     return True
 
 
-def _schedule(anchor: Stage, result: Stage, splits: dict[Axis, int], machine: Machine) -> None:
+def _specialize(group: Group) -> list[Group]:
+    """Copies of a group with run-time sizes, for the sizes that need a different schedule."""
+    anchor = group.anchor
+    assert anchor is not None
+    limits = [
+        (axes[0], _SKINNY)
+        for side, axes in enumerate(_own_axes(anchor))
+        if len(axes) == 1 and _is_streamed(anchor, 1 - side)
+    ]
+    if len(terms := without_units(anchor.reduce_axes)) == 1:
+        limits.append((terms[0], LONGEST_PLAIN_SUM))
+    tensors = [stage.tensor for stage in (*group.members, group.result)]
+    copies = (
+        [anchor.schedule[copy] for copy in anchor.schedule.specialize(tensors, axis, limit)]
+        for axis, limit in limits
+        if axis.var.extent.terms
+    )
+    return [Group.of(*reversed(stages)) for stages in copies]
+
+
+def _schedule(anchor: Stage, result: Stage, machine: Machine) -> None:
     schedule = anchor.schedule
     stages = list(dict.fromkeys((anchor, result)))
-    for stage in stages:
-        for dim, axis in enumerate(anchor.axes):
-            if axis in splits:
-                stage.split(stage.axes[dim], splits[axis])
-    for operand in forms.factors(anchor.body) or ():
-        is_window = forms.windows(analysis.in_loops(anchor, operand), anchor.reducing)
-        if is_window and not is_plain(operand) and (padded := copy_padded(anchor, operand)):
-            schedule_map(padded, machine)
+    for axis, (size, _) in _group_sizes(anchor).items():
+        for stage in stages:
+            stage.split(stage.axes[anchor.axes.index(axis)], size)
+    copies = [
+        copy_padded(anchor, operand)
+        for operand in forms.factors(anchor.body) or ()
+        if forms.windows(operand, anchor.reducing) and not is_plain(operand)
+    ]
 
-    sides = min((_weigh(anchor, result, side, machine) for side in (1, 0)), key=lambda s: s.cycles)
-    if sides.transposes and not result.is_output and not result.variant_of:
-        _store_columns_last(result, sides)
-    loops = {stage: _merge(stage, sides) for stage in stages}
-    if anchor is not result or sides.transposes:
-        batch, rows, columns = loops[anchor]
-        worker = schedule[schedule.cache_write(anchor.tensor, layout=[*batch, rows, columns])]
+    plan = blocking.plan(anchor, result, machine)
+    if plan.transposes and not result.is_output and not result.variant_of:
+        _store_columns_last(result, plan)
+    merged = {stage: _merge(stage, plan) for stage in stages}
+    worker = anchor
+    if anchor is not result or plan.transposes:
+        worker = schedule[schedule.cache_write(anchor.tensor, layout=merged[anchor])]
         if anchor is not result:
             anchor.compute_inline()
-    else:
-        worker = anchor
-    _tile(worker, result, loops[result], sides, machine)
+    tasks, repeats = _tile(worker, result, merged[result], plan, copies, machine)
 
-
-def _tile(
-    worker: Stage, result: Stage, loops: tuple[list[Axis], Axis, Axis], sides: _Sides, machine: Machine
-) -> None:
-    batch, rows, columns = loops
-    tile, lanes = sides.tile, analysis.lanes(worker, machine)
-    terms = _terms(worker, sides)
-    is_folded = analysis.is_constant(worker, [_factors(worker)[sides.panel_operand]])
-    height, width = _blocks(length(*batch), length(rows), length(columns), length(*terms), sides, is_folded, worker, machine)
-
-    column_blocks, column_block = result.split(columns, width)
-    row_blocks, row_block = result.split(rows, height)
-    if worker is result:
-        strips, tile_rows = result.split(row_block, tile.rows)
-        panels, tile_columns = result.split(column_block, tile.columns)
-        own_batch, panel_loops, outer = batch, [column_blocks, panels], [strips, panels]
-    else:
-        strip_height = _strip(tile.rows, lanes, height) if sides.transposes else tile.rows
-        strips, strip = result.split(row_block, strip_height)
-        *own_batch, own_rows, own_columns = worker.axes
-        tiles, tile_rows = worker.split(own_rows, tile.rows)
-        panels, tile_columns = worker.split(own_columns, tile.columns)
-        panel_loops, outer = [panels], [panels, tiles]
-
-    operands = _factors(worker)
-    copies = []
-    if sides.packs:
-        operand = operands[sides.panel_operand]
-        used = [loop for loop in own_batch if loop.var in operand.vars]
-        copies.append(_pack(worker, operand, [*used, *panel_loops, *terms, tile_columns]))
-    sum_in_registers(worker, outer, terms, tile_rows, tile_columns)
-
-    # Neighbouring tasks go to one thread, so the larger operand is the one that is divided.
-    blocks = [row_blocks, column_blocks] if is_folded and length(rows) > length(columns) else [column_blocks, row_blocks]
-    if worker is not result:
-        if sides.transposes:
-            arrange(result, [strips, column_block, strip])
-            vectorize_inner(result, [column_block, strip], machine)
-            place = strips
-        else:
-            place, panel = result.split(column_block, tile.columns)
-            arrange(result, [strips, place, strip, panel])
-            result.unroll(strip)
-            result.vectorize(panel)
-    tasks = in_parallel(result, [*batch, *blocks], sides.cycles, machine)
-    if worker is not result:
-        worker.compute_at(result, place)
     for copy in filter(None, copies):
-        if copy.is_constant:
+        # Inside the task a copy stays in cache, but every block of columns makes it again.
+        cost = analysis.size(copy.tensor) * blocking.COPY * (repeats - 1)
+        if copy.is_constant or cost > plan.blocks.cycles / 50:
             schedule_map(copy, machine)
         else:
             copy.compute_at(result, tasks)
-            _schedule_pack(copy, machine)
+            schedule_inner_map(copy, stored_axes(copy), machine)
 
 
-def _blocks(
-    batch: int, rows: int, columns: int, terms: int, sides: _Sides, is_folded: bool, worker: Stage, machine: Machine
-) -> tuple[int, int]:
-    """The rows and the columns of a task."""
-    tile, itemsize = sides.tile, worker.tensor.dtype.itemsize
-    width = even_factor(columns, min(machine.l2_bytes // 2 // (terms * itemsize), 512), tile.columns)
-    tasks = -(-task_count(sides.cycles, machine) // batch)
-    multiple = _strip(tile.rows, analysis.lanes(worker, machine), rows) if sides.transposes else tile.rows
-    # Each task packs its panels again, which pays only over many rows.
-    least = 256 if sides.packs and not is_folded else multiple
-    best, best_cost = (rows, width), float("inf")
-    for across in sorted({-(-columns // width), *range(-(-columns // width), tasks + 1)}):
-        own_width = even_factor(columns, -(-columns // across) + tile.columns - 1, tile.columns)
-        for down in range(1, tasks + 1):
-            height = even_factor(rows, -(-rows // down) + multiple - 1, multiple)
-            count = batch * -(-rows // height) * -(-columns // own_width)
-            # The slowest core's share, what each task reads again, and a little for coarseness.
-            share = -(-count // machine.cores) * min(height, rows) * min(own_width, columns) if tasks > 1 else 1
-            cost = share * (1 + least / 64 / height + 1.5 / own_width + 0.05 * machine.cores / count * (tasks > 1))
-            if cost < best_cost:
-                best, best_cost = (height, own_width), cost
-    return best
+def _tile(
+    worker: Stage, result: Stage, loops: list[Axis], plan: Plan, copies: list[Stage | None], machine: Machine
+) -> tuple[Axis, int]:
+    """Returns the loop over tasks, and how many of them share each row."""
+    *batch, rows, columns = loops
+    tile, blocks = plan.tile, plan.blocks
+    row_blocks, rows = result.split(rows, blocks.height)
+    width = _open_width(worker, columns, plan, machine) if _is_open(worker) else blocks.width
+    column_blocks, columns = result.split(columns, width)
+    panels, tile_columns = worker.split(columns if worker is result else worker.axes[-1], tile.columns)
+    own_batch = batch if worker is result else list(worker.axes[:-2])
+    own_rows = [row_blocks, rows] if worker is result else [worker.axes[-2]]
+
+    panel_operand, row_operand = (factors(worker)[side] for side in (plan.panel_operand, 1 - plan.panel_operand))
+    walk = analysis.reads(worker, row_operand)[0]
+    terms = sorted(without_units(analysis.reduce_loops(worker)), key=lambda loop: -walk.stride(loop))
+    packed = None
+    if plan.packs:
+        layout = [*own_batch, *[column_blocks] * (worker is result), panels, *terms, tile_columns]
+        packed = _copy(worker, panel_operand, layout)
+    tiles, tile_rows = worker.split(own_rows[-1], tile.rows)
+    packed_rows = None
+    if plan.copies_rows:
+        row_operand = factors(worker)[1 - plan.panel_operand]
+        layout = [*own_batch, *own_rows[:-1], tiles, *terms, tile_rows]
+        copies.append(packed_rows := _copy(worker, row_operand, layout))
+
+    depths = []
+    if blocks.depth and not _is_open(worker):
+        depth, terms[0] = worker.split(terms[0], max(blocks.depth // length(*terms[1:]), 1))
+        depths = [depth]
+    inner = [panels, tiles] if plan.panels_first else [tiles, panels]
+    innermost = sum_in_registers(worker, [*depths, *inner], terms, tile_rows, tile_columns)
+
+    # Neighbouring tasks go to one thread, so the larger operand is the one that is divided.
+    by_rows = bool(packed and packed.is_constant) and length(row_blocks, rows) > length(column_blocks, columns)
+    order = [row_blocks, column_blocks] if by_rows else [column_blocks, row_blocks]
+    repeats = length(column_blocks)
+    place = None if worker is result else _finish(result, rows, columns, plan, machine)
+    tasks = in_parallel(result, [*batch, *order], blocks.cycles * machine.cores, machine)
+    if place is not None:
+        worker.compute_at(result, tasks if depths else place)
+    if packed_rows and not plan.panels_first:
+        prefetch_panels(worker, packed_rows.tensor, innermost, machine)
+    if packed and packed.is_constant:
+        schedule_map(packed, machine)
+        prefetch_panels(worker, packed.tensor, innermost, machine)
+    elif packed:
+        packed.compute_at(*((worker, depths[0]) if depths else (result, tasks)))
+        _schedule_pack(packed, machine)
+    return tasks, repeats
 
 
-def _strip(tile_rows: int, lanes: int, rows: int) -> int:
-    """Rows to transpose at a time: whole tiles and whole vectors, or all if there are few."""
-    step = tile_rows * lanes // math.gcd(tile_rows, lanes)
-    step *= max(48 // step, 1)
-    return step if rows > step + lanes else -(-rows // tile_rows) * tile_rows
+def _is_open(stage: Stage) -> bool:
+    """Whether the size of the panels depends on run-time sizes."""
+    return any(loop.var.extent.terms for loop in (*stage.reduce_axes, stage.axes[-1]))
 
 
-def _weigh(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) -> _Sides:
-    operands = _factors(anchor)
-    panel, other = operands[panel_operand], operands[1 - panel_operand]
-    loops, stored = analysis.spatial_loops(anchor), analysis.write(result)
-    twin = dict(zip(loops, analysis.spatial_loops(result), strict=True))
-    source = analysis.reads(anchor, panel)[0]
-
-    def run(mine: Node, theirs: Node, walks: Sequence[Walk]) -> list[Axis]:
-        """The innermost of an operand's own loops, with those that it continues into."""
-        own = [loop for loop in loops if loop.var in mine.vars and loop.var not in theirs.vars]
-        own.sort(key=lambda loop: -stored.stride(twin[loop]))
-        found = own[-1:]
-        for loop in reversed(own[:-1]):
-            if not (stored.continues(twin[loop], twin[found[0]]) and all(w.continues(loop, found[0]) for w in walks)):
-                break
-            found.insert(0, loop)
-        return found
-
-    is_folded = analysis.is_constant(anchor, [panel])
-    columns, rows = run(panel, other, [] if is_folded else [source]), run(other, panel, [])
-    terms = length(*analysis.reduce_loops(anchor))
-    batch = length(*loops) // length(*rows, *columns)
-    tile = choose_tile(length(*rows), length(*columns), analysis.lanes(anchor, machine), machine)
-    cycles = tile.cycles * terms
-
-    stride = source.stride(columns[-1])
-    panel_bytes = terms * length(*columns) * source.tensor.dtype.itemsize
-    is_small = panel_bytes <= machine.l1_bytes // 2 or length(*columns) <= tile.columns
-    packs = is_folded or not (is_plain(panel) and stride == 1 and is_small)
-    if packs and not is_folded:
-        is_across = any(source.stride(loop) == 1 for loop in analysis.reduce_loops(anchor))
-        each = _COPY if stride == 1 else _TRANSPOSE if is_across or stride == 2 else _GATHER
-        cycles += each * terms * length(*columns)
-    transposes = stored.stride(twin[columns[-1]]) != 1
-    if transposes and (result.is_output or result.variant_of):
-        is_across = stored.stride(twin[rows[-1]]) == 1
-        cycles += (_TRANSPOSE if is_across else _GATHER) * length(*rows, *columns)
-    positions = ([loops.index(loop) for loop in side] for side in (rows, columns))
-    return _Sides(*positions, panel_operand, tile, packs, transposes, cycles * batch)
+def _open_width(stage: Stage, columns: Axis, plan: Plan, machine: Machine) -> Size:
+    """As many columns as fit the cache, but few enough that every core gets some."""
+    step = plan.tile.columns
+    terms = product(axis.var.extent for axis in stage.reduce_axes)
+    room = Index.of(machine.l2_bytes // 2 // stage.tensor.dtype.itemsize // step) // maximum(terms, 1)
+    panels = columns.var.extent.ceildiv(step)
+    rounds = maximum(panels.ceildiv(maximum(minimum(room, blocking.MAX_WIDTH // step), 1) * machine.cores), 1)
+    return as_size(maximum(panels.ceildiv(rounds * machine.cores), 1) * step)
 
 
-def _merge(stage: Stage, sides: _Sides) -> tuple[list[Axis], Axis, Axis]:
-    """The stage's spatial loops as (the others, rows, columns)."""
+def _finish(result: Stage, rows: Axis, columns: Axis, plan: Plan, machine: Machine) -> Axis:
+    """Schedule the epilogue of a task. Returns the loop at which the sums are needed."""
+    strips, strip = result.split(rows, plan.strip)
+    if plan.transposes:
+        arrange(result, [strips, columns, strip])
+        vectorize_inner(result, [columns, strip], machine)
+        return strips
+    panels, panel = result.split(columns, plan.tile.columns)
+    order = [panels, strips] if plan.panels_first else [strips, panels]
+    arrange(result, [*order, strip, panel])
+    result.unroll(strip)
+    result.vectorize(panel)
+    return order[-1]
+
+
+def _merge(stage: Stage, plan: Plan) -> list[Axis]:
+    """The stage's spatial loops, of which the last two are now all rows and all columns."""
     loops = analysis.spatial_loops(stage)
-    rows, columns = ([loops[place] for place in side] for side in (sides.rows, sides.columns))
+    rows, columns = ([loops[place] for place in side] for side in (plan.rows, plan.columns))
     batch = [loop for loop in loops if loop not in (*rows, *columns)]
     stage.reorder(*batch, *rows, *columns)
-    return batch, stage.fuse(*rows), stage.fuse(*columns)
+    return [*batch, stage.fuse(*rows), stage.fuse(*columns)]
 
 
-def _store_columns_last(result: Stage, sides: _Sides) -> None:
+def _store_columns_last(result: Stage, plan: Plan) -> None:
     """Spare an inner tensor the transposition, by storing it the way that it is computed."""
     position, _ = result.position()
-    column = analysis.spatial_loops(result)[sides.columns[-1]]
-    result.reorder_storage(*sorted(stored_axes(result), key=lambda a: column.var in position[a.var].vars))
-    sides.transposes = False
+    column = analysis.spatial_loops(result)[plan.columns[-1]].var
+    result.reorder_storage(*sorted(stored_axes(result), key=lambda a: column in position[a.var].vars))
+    plan.transposes, plan.strip = False, plan.tile.rows
 
 
-def _terms(stage: Stage, sides: _Sides) -> list[Axis]:
-    """The reduce loops, in the order that the rows' operand lies in memory."""
-    walk = analysis.reads(stage, _factors(stage)[1 - sides.panel_operand])[0]
-    return sorted(without_units(analysis.reduce_loops(stage)), key=lambda loop: -walk.stride(loop))
-
-
-def _pack(stage: Stage, operand: Node, layout: Sequence[Axis]) -> Stage | None:
-    tensor = analysis.reads(stage, operand)[0].tensor
-    return try_repack(stage, tensor, layout)
+def _copy(stage: Stage, operand: node.Node, loops: Sequence[Axis]) -> Stage | None:
+    """A copy of an operand, laid out by those of `loops` that it depends on."""
+    layout = [loop for loop in loops if loop.var in operand.vars]
+    return try_repack(stage, analysis.reads(stage, operand)[0].tensor, layout)
 
 
 def _schedule_pack(stage: Stage, machine: Machine) -> None:
@@ -249,31 +211,43 @@ def _schedule_pack(stage: Stage, machine: Machine) -> None:
         outer.sort(key=lambda loop: -source.stride(loop))
     arrange(stage, [*outer, columns])
     vectorize_inner(stage, [*without_units(outer), columns], machine)
+    if source.stride(columns) == 1 and len(outer := without_units(outer)) > 1:
+        # Each row gives only a few cache lines, too few for the processor to see a stream.
+        stage.prefetch(source.tensor, outer[-1], _PREFETCH_ROWS, along=outer[-2])
 
 
-def _factors(stage: Stage) -> tuple[Node, Node]:
-    sides = forms.factors(stage.body)
-    assert sides is not None
-    return analysis.in_loops(stage, sides[0]), analysis.in_loops(stage, sides[1])
+def _own_axes(stage: Stage) -> list[list[Axis]]:
+    """For each operand, the axes along which the other stays the same, at least within a group."""
+    a, b = factors(stage)
+    grouped = _group_sizes(stage)
+    return [
+        [x for x in stage.axes if x.var in mine.vars and (x.var not in theirs.vars or grouped.get(x, (0, None))[1] is theirs)]
+        for mine, theirs in ((a, b), (b, a))
+    ]
 
 
-def _group_sizes(stage: Stage) -> dict[Axis, int]:
+def _group_sizes(stage: Stage) -> dict[Axis, tuple[int, node.Node]]:
     """The axes that one operand uses only as `axis // size`, as in a grouped convolution."""
     found = {}
-    for operand in _factors(stage):
-        indices = [x.attr for x in node.walk(operand) if x.op in (node.Op.INDEX, node.Op.NONNEG)]
+    operands = factors(stage)
+    for operand, other in (operands, operands[::-1]):
+        indices = [x.attr for x in node.walk(operand) if isinstance(x.attr, Index)]
         for axis in stage.axes:
-            atoms = {a for index in indices for a, _ in index.terms if axis.var in a.vars}
+            atoms = {atom for index in indices for atom, _ in index.terms if axis.var in atom.vars}
             atom = atoms.pop() if len(atoms) == 1 else None
             if atom and atom.kind is Kind.DIV and atom.args[0] is axis.var.index:
                 size = atom.args[1].value
-                if size and (axis.var.extent % size).value == 0:
-                    found[axis] = size
+                if size and (axis.var.extent % size).value == 0 and axis.var in other.vars and axis not in found:
+                    found[axis] = size, operand
     return found
 
 
-def _is_skinny(stage: Stage, own: Sequence[Sequence[Axis]]) -> bool:
-    small, large = sorted(range(2), key=lambda side: length(*own[side]))
-    operand = _factors(stage)[large]
-    is_streamed = not forms.windows(operand, stage.reducing) and not analysis.is_constant(stage, [operand])
-    return length(*own[small]) <= _SKINNY and is_streamed
+def _is_streamed(stage: Stage, side: int) -> bool:
+    """Whether an operand would be read just once, and could not be packed beforehand."""
+    operand = factors(stage)[side]
+    return not forms.windows(operand, stage.reducing) and not analysis.is_constant(stage, [operand])
+
+
+def _is_skinny(stage: Stage) -> bool:
+    sizes = [length(*axes) for axes in _own_axes(stage)]
+    return any(sizes[side] <= _SKINNY and _is_streamed(stage, 1 - side) for side in (0, 1))

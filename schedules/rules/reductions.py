@@ -53,23 +53,25 @@ def schedule_inner_reduction(stage: Stage, loops: Sequence[Axis], machine: Machi
     reusing = [loop for loop in loops if not main.uses(loop)][-1:] if walks else []
     outer = [loop for loop in loops if loop not in reusing]
     tile: list[Axis] = []
-    for loop in reusing:
+    # If its length is not known it stays a loop, which finds the operand in the first cache.
+    again = [loop for loop in reusing if loop.var.extent.terms]
+    for loop in (loop for loop in reusing if loop not in again):
         blocks, inner = stage.split(loop, even_factor(lengths[loop], machine.registers // 3 + 1))
         outer, tile = [blocks, *outer], [inner]
     moving = [loop for loop in outer if main.uses(loop)]
     along = min(reversed(moving), key=main.stride) if moving else None
     if is_rows:
-        _along_rows(stage, outer, along, terms, tile, machine)
+        _along_rows(stage, outer, along, terms, again, tile, machine)
     elif along is not None:
-        _along_columns(stage, outer, along, lengths[along], terms, tile, main, machine)
+        _along_columns(stage, outer, along, lengths[along], terms, again, tile, main, machine)
     else:
-        arrange(stage, [*outer, *limit_rounding(stage, terms), *tile])
+        arrange(stage, [*outer, *again, *limit_rounding(stage, terms), *tile])
     for loop in tile:
         stage.unroll(loop)
 
 
 def _along_rows(
-    stage: Stage, outer: list[Axis], rows: Axis | None, terms: list[Axis], tile: list[Axis], machine: Machine
+    stage: Stage, outer: list[Axis], rows: Axis | None, terms: list[Axis], again: list[Axis], tile: list[Axis], machine: Machine
 ) -> None:
     main, *others = analysis.reads(stage) or [analysis.write(stage)]
     shared = [w for w in others if w.uses(terms[-1]) and (rows is None or not w.uses(rows))]
@@ -86,23 +88,25 @@ def _along_rows(
     while vectors > 1 and vectors * lanes * 2 > length(terms[-1]):  # merging them has a cost too
         vectors //= 2
     steps, vector = stage.split(terms[-1], vectors * lanes)
-    arrange(stage, [*outer, *limit_rounding(stage, [*terms[:-1], steps]), *tile, vector])
+    arrange(stage, [*outer, *again, *limit_rounding(stage, [*terms[:-1], steps]), *tile, vector])
     stage.vectorize(vector)
 
 
 def _along_columns(
-    stage: Stage, outer: list[Axis], along: Axis, width: int, terms: list[Axis], tile: list[Axis],
+    stage: Stage, outer: list[Axis], along: Axis, width: int, terms: list[Axis], again: list[Axis], tile: list[Axis],
     main: Walk, machine: Machine,
 ) -> None:  # fmt: skip
     lanes = analysis.lanes(stage, machine)
+    is_open = any(axis.var.extent.terms for axis in stage.axes)
     is_near = main.stride(along) <= NEARBY
     vectors = max(min(machine.registers * 3 // 4 // length(*tile), 8), 1) if is_near else 1
-    vectors = max(vectors // len(stage.outputs), 1)
+    # An edge of unknown width takes code for each vector.
+    vectors = max(vectors // len(stage.outputs) // (2 if is_open else 1), 1)
     tiles, vector = stage.split(along, even_factor(width, vectors * lanes, lanes))
     outer.remove(along)
     is_short = all(loop.var.extent.value for loop in terms) and length(*terms) <= _UNROLLED_TERMS
     inner: list[Axis] = []
-    if is_short:
+    if is_short and not again:
         terms, inner = [], terms
     elif width > length(vector) and is_near:
         # Going all the way down each narrow strip would jump from page to page.
@@ -110,8 +114,8 @@ def _along_columns(
         inner = [streams]
     levels = limit_rounding(stage, [*terms, *inner])
     cut = len(levels) - len(inner) if inner else 0
-    arrange(stage, [*outer, *levels[:cut], tiles, *levels[cut:], *tile, vector])
-    for loop in inner if is_short else ():
+    arrange(stage, [*outer, *levels[:cut], *again, tiles, *levels[cut:], *tile, vector])
+    for loop in inner if not terms else ():
         stage.unroll(loop)
     stage.vectorize(vector)
 

@@ -84,7 +84,8 @@ def _split_long(stage: Stage, machine: Machine) -> Stage | None:
     outer = max(terms, key=main.stride)
     others = length(*terms) // length(outer)
     steps = max(_CHUNK // (others * length(*spatial)), 1 if is_rows else -(-128 // others))
-    if tasks >= _ENOUGH_TASKS or not (is_open or length(outer) >= 4 * steps):
+    is_wide = any(loop.var.extent.terms for loop in spatial)
+    if tasks >= _ENOUGH_TASKS or is_wide or not (is_open or length(outer) >= 4 * steps):
         return None
     chunks, _ = stage.split(outer, steps)
     partials = stage.schedule.rfactor(stage.tensor, chunks)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from schedules.machine import Machine
-from schedules.rules.analysis import Walk, estimate, even_factor, length
+from schedules.rules.analysis import Walk, even_factor
 from schedules.stage import Stage
 from te.dtypes import FLOAT32
 from te.errors import ScheduleError
@@ -19,6 +20,7 @@ TASKS_PER_CORE = 8  # enough that a core that is slowed down can hand some over
 # chain. To stay within 1e-5 the chains of all levels may add up to 167, and merging lanes takes 6.
 _CHAIN = 160
 _INNER_CHAIN = 128
+LONGEST_PLAIN_SUM = _INNER_CHAIN * (_CHAIN - _INNER_CHAIN)  # needs no level in float64
 
 
 def arrange(stage: Stage, loops: Sequence[Axis]) -> None:
@@ -73,35 +75,35 @@ def try_repack(stage: Stage, tensor: Tensor, layout: Sequence[Expr]) -> Stage | 
         return None
 
 
-def limit_rounding(stage: Stage, loops: Sequence[Axis]) -> list[Axis]:
-    """Sum in levels of short chains. Returns the reduce `loops` with any splits that this takes."""
-    if not stage.body.attr.reducer.is_float_sum:
-        return list(loops)
-    is_single = stage.body.attr.reducer.dtypes == (FLOAT32,)
+def limit_rounding(stage: Stage, loops: Sequence[Axis], outer: Sequence[Axis] = ()) -> list[Axis]:
+    """Sum in levels of short chains. Returns the reduce `loops` with any splits that this takes.
+
+    `outer` are reduce loops further out, which make one more level.
+    """
+    reducer = stage.body.attr.reducer
     pending, placed, left = list(loops), list[Axis](), _CHAIN
+    if not reducer.is_float_sum:
+        return pending
     for limit in (_INNER_CHAIN, _CHAIN):
-        most = 1
-        for loop in pending:
-            most *= loop.var.extent.hi
-        if most <= left:
+        if _most(pending) <= (min(left, limit) if outer else left):
             break
         chain, limit = 1, min(limit, left)
-        while chain * pending[-1].var.extent.hi <= limit:
-            chain *= pending[-1].var.extent.hi
+        while chain * _most(pending[-1:]) <= limit:
+            chain *= _most(pending[-1:])
             placed.insert(0, pending.pop())
-        loop, room = pending[-1], limit // chain
-        if room > 1 and loop.var not in stage.kinds:
-            extent = loop.var.extent
-            factor = room if extent.terms else even_factor(estimate(extent), room)
-            pending[-1], inner = stage.split(loop, factor)
+        if (room := limit // chain) > 1:
+            extent = pending[-1].var.extent
+            pending[-1], inner = stage.split(pending[-1], even_factor(extent.hi, room))
             placed.insert(0, inner)
-            chain *= length(inner)
+            chain *= _most([inner])
         stage.subtotal(pending[-1])
         left -= chain
-    else:
-        most = 1
-        for loop in pending:
-            most *= loop.var.extent.hi
-        if most > left and is_single:
-            stage.subtotal(pending[-1], wide=True)
+    last = outer or pending
+    is_wide = _most(pending) + (_most(outer) if outer else 0) > left and reducer.dtypes == (FLOAT32,)
+    if outer or is_wide:
+        stage.subtotal(last[-1], wide=is_wide)
     return pending + placed
+
+
+def _most(loops: Sequence[Axis]) -> int:
+    return math.prod(loop.var.extent.hi for loop in loops)

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from schedules.machine import Machine
-from schedules.rules.analysis import length
+from schedules.rules.analysis import estimate, size
 from schedules.rules.steps import arrange, limit_rounding
 from schedules.stage import Stage
 from te.expr import Axis
+from te.tensor import Tensor
 
 _LATENCY = 4  # cycles of a multiply-add; two start in each cycle, and so do two loads
 _MAX_ROWS = 12  # each row needs a register for its address
 _MAX_VECTORS = 4
-_UNROLLED_TERMS = 7
+_PREFETCH_BYTES = 2560
 
 
 class Tile(NamedTuple):
@@ -51,11 +52,21 @@ def _step_cycles(rows: int, vectors: int) -> float:
 
 def sum_in_registers(
     stage: Stage, outer: Sequence[Axis], terms: Sequence[Axis], rows: Axis, columns: Axis
-) -> None:
-    """Inside `outer`, run the reduce loops `terms` around an unrolled and vectorized tile."""
-    levels = limit_rounding(stage, terms)
+) -> Axis | None:
+    """Inside `outer`, run the reduce loops `terms` around an unrolled and vectorized tile.
+
+    Returns the innermost reduce loop. Short ones stay rolled too: unrolled, neighbouring taps would
+    share loaded values, and hold them in registers that the tile needs.
+    """
+    levels = limit_rounding(stage, terms, [loop for loop in outer if loop.var in stage.reducing])
     arrange(stage, [*outer, *levels, rows, columns])
     stage.unroll(rows)
     stage.vectorize(columns)
-    if levels and levels[-1].var.extent.value and length(levels[-1]) <= _UNROLLED_TERMS:
-        stage.unroll(levels[-1])
+    return levels[-1] if levels else None
+
+
+def prefetch_panels(stage: Stage, panels: Tensor, loop: Axis | None, machine: Machine) -> None:
+    """Fetch ahead the panels that are too large to stay in the second cache between calls."""
+    if loop is not None and size(panels) * panels.dtype.itemsize > machine.l2_bytes:
+        step = estimate(panels.dims[-1]) * panels.dtype.itemsize
+        stage.prefetch(panels, loop, max(_PREFETCH_BYTES // step, 1))

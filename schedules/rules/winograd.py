@@ -11,7 +11,7 @@ from schedules.rules.analysis import estimate, even_factor, length, stored_axes
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map
 from schedules.rules.steps import arrange, in_parallel
-from schedules.rules.tiles import Tile, choose_tile, sum_in_registers
+from schedules.rules.tiles import Tile, choose_tile, prefetch_panels, sum_in_registers
 from schedules.stage import Stage
 from te.dtypes import FLOAT32
 from te.expr import Axis
@@ -131,6 +131,7 @@ def _multiply(product: Stage, weight: Stage, taps: Stage, plan: _Plan, machine: 
     weight.compute_inline()
     schedule_map(taps, machine)
     schedule_map(packed, machine)
-    sum_in_registers(product, [u, v, panels, tiles], [channel], rows, columns)
+    innermost = sum_in_registers(product, [u, v, panels, tiles], [channel], rows, columns)
+    prefetch_panels(product, packed.tensor, innermost, machine)
     if plan.band is None:
         in_parallel(product, [u, v], plan.cycles, machine)

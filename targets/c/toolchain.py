@@ -12,9 +12,14 @@ from pathlib import Path
 from targets import cache
 from te.errors import CompileError
 
-# Multiply-adds are fused only where the generated code asks for it, so results do not depend on
-# the optimizer. The code is vectorized already, and a second attempt would only slow the build.
-FLAGS = ("-std=c11", "-O2", "-ffp-contract=off", "-fno-math-errno", "-fPIC", "-shared", "-pipe")
+FLAGS = (
+    *("-std=c11", "-O2", "-fno-math-errno", "-fPIC", "-shared", "-pipe"),
+    # Multiply-adds are fused only where the code asks for it, so the optimizer cannot change results.
+    "-ffp-contract=off",
+    # The code is vectorized and unrolled already. A second attempt takes time, and GCC's keeps
+    # loaded values for later iterations, in registers that the accumulators need.
+    *("-fno-tree-vectorize", "-fno-unroll-loops"),
+)
 # -march=native is no use: on virtual machines it can tune for half the vector width.
 ISA_FLAGS = {
     "avx512": (
