@@ -228,12 +228,40 @@ class Expressions:
         if helper.name not in self.prelude.helpers and not has_instruction(self.machine, helper):
             parameters = [node.variable(n, *type) for n, type in zip("abc", operands, strict=False)]
             if body := formulas.define(part.attr, part.dtype, parameters):
-                scope = Function(helper.name, Names()).top
-                scope.symbols = {parameter.attr: parameter.attr.name for parameter in parameters}
+                scope = _helper_scope(parameters)
                 scope.count([body])
                 scope.lines.append(f"return {unwrap(self.operand(scope, body, helper.result))};")
                 helper.lines = scope.text()
         return f"{self.prelude.add(helper)}({', '.join(map(unwrap, args))})"
+
+    def interleave(self, scope: Scope, calls: Sequence[Node]) -> None:
+        """Compute these calls of one function now, in a helper that takes their steps in turns."""
+        type = self.type(calls[0])
+        helper = Helper(calls[0].attr, type, (type,), ways=len(calls))
+        if helper.name not in self.prelude.helpers:
+            parameters = [node.variable(f"a[{way}]", *type) for way in range(len(calls))]
+            bodies = [formulas.define(helper.operation, type.dtype, [x]) or x for x in parameters]
+            inner = _helper_scope(parameters)
+            for steps in zip(*map(node.walk, bodies), strict=True):
+                for step in steps if steps[0].args and steps[0].op is not Op.BITCAST else ():
+                    inner.uses[step] = 2  # which gives it a name, and so a place in the order
+                    self.value(inner, step)
+            results = (unwrap(self.value(inner, body)) for body in bodies)
+            inner.lines += [f"a[{way}] = {result};" for way, result in enumerate(results)]
+            helper.lines = inner.text()
+        operands = [unwrap(self.operand(scope, call.args[0], type)) for call in calls]
+        name = scope.function.names.fresh(f"{helper.operation}_values")
+        scope.lines.append(f"{type} {name}[] = {{{', '.join(operands)}}};")
+        scope.lines.append(f"{self.prelude.add(helper)}({name});")
+        for way, call in enumerate(calls):
+            scope.function.reads(call)
+            scope.values[call] = f"{name}[{way}]"
+
+
+def _helper_scope(parameters: Sequence[Node]) -> Scope:
+    scope = Function("", Names()).top
+    scope.symbols = {parameter.attr: parameter.attr.name for parameter in parameters}
+    return scope
 
 
 def _literal(part: Node) -> str:

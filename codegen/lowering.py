@@ -91,6 +91,8 @@ class _Lowering:
             for tensor, at, along, distance in stage.prefetches:
                 if at is loop.source:
                     reads = [load for load in node.loads(*placed) if load.attr is tensor]
+                    if tensor in stage.root.outputs and tensor.dims == stage.op.dims:
+                        reads = [node.load(tensor, result.position)]
                     ahead = {own.actual[along]: own.actual[along].index + distance}
                     later = (node.substitute(read, ahead) for read in reads)
                     block = ir.join(self._prefetch(read, context) for read in later) + block

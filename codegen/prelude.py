@@ -61,11 +61,12 @@ class Helper:
     result: Type
     operands: tuple[Type, ...]
     lines: list[str] | None = None
+    ways: int = 1  # above 1, it works in place on an array of that many operands
 
     @property
     def name(self) -> str:
         types = dict.fromkeys(t.suffix for t in (*self.operands[-1:], self.result))
-        return "_".join((self.operation, *types))
+        return "_".join((self.operation, *[f"{self.ways}_times"] * (self.ways > 1), *types))
 
     @property
     def library_name(self) -> str:

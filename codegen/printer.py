@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import jinja2
 
-from codegen import intrinsics, ir
+from codegen import interleaving, intrinsics, ir
 from codegen.expressions import Expressions
 from codegen.ir import Access, Allocate, Block, Buffer, Declare, For, If, Prefetch, Program, Store
 from codegen.memory import plan_memory
@@ -119,6 +119,9 @@ class _Printer:
                 case If():
                     self._if(scope, statement)
                 case Store():
+                    for calls in interleaving.batches(block[position:]):
+                        if scope.values.keys().isdisjoint(calls):
+                            self.print.interleave(scope, calls)
                     self._store(scope, statement)
                 case Allocate():
                     self._allocate(scope, statement, is_last=position == len(block) - 1)

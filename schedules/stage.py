@@ -208,14 +208,16 @@ class Stage:
         """In each iteration, prefetch what is read of `tensor` `offset` iterations later.
 
         Given `along`, a loop further out, it is what this iteration will read when that loop is
-        `offset` further on. That spreads a large prefetch over time.
+        `offset` further on. That spreads a large prefetch over time. `tensor` may also be the one
+        that this stage is computed for, if it has the same shape: that readies it for writing.
         """
         loop = self.loop(axis, "prefetch at")
         step = f"prefetch at {loop.name!r}"
-        if not isinstance(tensor, Tensor) or tensor not in self.inputs:
+        if not isinstance(tensor, Tensor) or not (tensor in self.inputs or self._is_like(tensor)):
             self.refuse(step, f"it reads {[x.name for x in self.inputs]}, and not {tensor!r}")
+        offset = 0 if offset == 0 else self._count(offset, step)
         ahead = loop if along is None else self.loop(along, "prefetch along")
-        added = Prefetch(tensor, loop, ahead, self._count(offset, step))
+        added = Prefetch(tensor, loop, ahead, offset)
         self.update(prefetches=(*self.prefetches, added))
 
     @primitive
@@ -314,6 +316,9 @@ class Stage:
 
     def refuse(self, step: str, reason: str) -> NoReturn:
         raise ScheduleError(f"stage {self.name!r} cannot {step}: {reason}")
+
+    def _is_like(self, tensor: Tensor) -> bool:
+        return tensor.dims == self.op.dims and tensor in self.root.outputs
 
     def _plain_loop(self, axis: Axis, step: str) -> Var:
         loop = self.loop(axis, step)

@@ -83,5 +83,6 @@ def _integer_power(base: Array, exponent: Array) -> Array:
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "erf": np.vectorize(math.erf, otypes=[FLOAT64]),
+    "exp_nonpositive": np.exp,
     "sigmoid": lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),
 }

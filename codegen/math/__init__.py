@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from codegen.math.error_function import erf
-from codegen.math.exponentials import cosh, exp, exp2, expm1, sigmoid, sinh, tanh
+from codegen.math.exponentials import cosh, exp, exp2, exp_nonpositive, expm1, sigmoid, sinh, tanh
 from codegen.math.halves import narrow_half, round_to_odd, widen_half
 from codegen.math.integers import power
 from codegen.math.logarithms import log, log1p, log2, log10
@@ -19,7 +19,7 @@ from te.expr import Expr
 __all__ = ["definition", "narrow_half", "round_to_odd", "widen_half"]
 
 _IN_BOTH_PRECISIONS = (
-    *(exp, exp2, expm1, sigmoid, sinh, cosh, tanh),
+    *(exp, exp_nonpositive, exp2, expm1, sigmoid, sinh, cosh, tanh),
     *(log, log2, log10, log1p),
     *(floor, ceil, trunc, rint),
 )

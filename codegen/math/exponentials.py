@@ -15,7 +15,7 @@ from codegen.math.floats import (
     with_sign_of,
 )
 from te.expr import Expr
-from te.functions import fma, if_then_else, minimum
+from te.functions import fma, if_then_else, maximum, minimum
 
 _LN2 = math.log(2)
 
@@ -28,6 +28,17 @@ def exp(x: Expr) -> Expr:
     series = (1, 1, *coefficients.EXPM1[x.dtype.name])
     root = polynomial(r, [c / 2**i for i, c in enumerate(series)]) * power
     result: Expr = root * root
+    return result
+
+
+def exp_nonpositive(x: Expr) -> Expr:
+    """For softmax, where x is a difference whose own rounding outweighs one step of reduction.
+
+    Results below the normal range are 0.
+    """
+    x = maximum(x, -exponent_bias(x) * _LN2)
+    n, power = nearest_power_of_two(x, 1 / _LN2)
+    result: Expr = polynomial(fma(n, -_LN2, x), (1, *coefficients.EXP[x.dtype.name])) * power
     return result
 
 

@@ -28,6 +28,8 @@ def expand(part: Node) -> Node:
     if part.op is Op.SELECT and part.dtype == BOOL:
         sides = zip((args[0], node.negate(args[0])), args[1:], strict=True)
         return node.any_of(node.apply(Op.AND, *side) for side in sides)
+    if part.op is Op.SELECT and args[0].op is Op.LT and args[0].args == (args[2], args[1]):
+        return call("larger", args[1], args[2])
     if part.op not in node.ARITHMETIC and part.op is not Op.CALL:
         return part
     if dtypes.is_half(args[0].dtype):  # computed in float32, and rounded after every step

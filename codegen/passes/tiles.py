@@ -15,7 +15,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
-from codegen import ir
+from codegen import interleaving, ir
 from codegen.ir import Allocate, Block, For, Statement
 from schedules.loops import LoopKind
 from schedules.machine import Machine
@@ -111,13 +111,20 @@ class _Expansion:
         if loop.is_tile:
             offsets = range(0, length.hi, lanes)
             return ir.join(vector(loop.start + offset, length - offset) for offset in offsets)
-        step = Var(loop.var.name, max(length.hi // lanes, 0))
-        whole = vector(loop.start + step.index * lanes, Index.of(lanes))
-        block = ir.bounded(For(step, ZERO, length // lanes, whole)) if step.extent.value != 1 else ir.branch(node.nonneg(length - lanes), whole)
-        if not any(_can_be(limit - loop.start, v, lanes) for limit in _limits(loop.stop) for v in range(1, lanes)):
-            return block
-        tail = vector(loop.start + length // lanes * lanes, length % lanes)
-        return block + ir.branch(node.nonneg(length), tail)
+        block: Block = ()
+        done = ZERO  # vectors
+        has_chains = any(map(interleaving.is_long_call, ir.nodes(loop.body)))
+        for ways in (interleaving.WAYS, 1) if has_chains else (1,):
+            steps = (length // lanes - done) // ways
+            step = Var(loop.var.name, max(steps.hi, 2 if steps.terms else 0))
+            firsts = (loop.start + (done + step.index * ways + way) * lanes for way in range(ways))
+            body = ir.join(vector(first, Index.of(lanes)) for first in firsts)
+            block += ir.bounded(For(step, ZERO, steps, body))
+            done += steps * ways
+        rests = (limit - loop.start for limit in _limits(loop.stop))
+        if any(_can_be(rest, count, lanes) for rest in rests for count in range(1, lanes)):
+            block += vector(loop.start + length // lanes * lanes, length % lanes)
+        return ir.branch(node.nonneg(length), block)
 
 
 def _with_stops(statement: Statement, stops: Mapping[Index, Index]) -> Block:

@@ -27,6 +27,7 @@ from te.index import Index, Kind, maximum, minimum, product
 
 _SKINNY = 4  # with so few rows or columns, the large operand is better read once, in place
 _PREFETCH_ROWS = 16
+_MANY_CHANNELS = 16
 
 
 def try_schedule(group: Group, machine: Machine) -> bool:
@@ -71,7 +72,7 @@ def _schedule(anchor: Stage, result: Stage, machine: Machine) -> None:
         for stage in stages:
             stage.split(stage.axes[anchor.axes.index(axis)], size)
     copies = [
-        copy_padded(anchor, operand)
+        copy_padded(anchor, operand, _channel(anchor, operand))
         for operand in forms.factors(anchor.body) or ()
         if forms.windows(operand, anchor.reducing) and not is_plain(operand)
     ]
@@ -95,6 +96,13 @@ def _schedule(anchor: Stage, result: Stage, machine: Machine) -> None:
         else:
             copy.compute_at(result, tasks)
             schedule_inner_map(copy, stored_axes(copy), machine)
+
+
+def _channel(stage: Stage, operand: node.Node) -> Axis | None:
+    """A reduce loop long enough that reading along it, not along the taps, repays a transposition."""
+    taps = [window.tap for window in forms.windows(operand, stage.reducing)]
+    loops = [loop for loop in stage.reduce_axes if loop.var in operand.vars and loop.var not in taps]
+    return next((loop for loop in loops if length(loop) >= _MANY_CHANNELS), None)
 
 
 def _tile(

@@ -11,9 +11,11 @@ from schedules.rules.analysis import even_factor, length, stored_axes, without_u
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map
 from schedules.rules.reductions import ROWS, row_loop, schedule_inner_reduction
-from schedules.rules.steps import in_parallel, task_count
+from schedules.rules.steps import arrange, in_parallel, task_count
 from schedules.stage import Stage
+from te import node
 from te.expr import Axis
+from te.node import Op
 
 # These do not depend on the number of cores, so neither does the order of a sum.
 _ENOUGH_TASKS = 16
@@ -49,7 +51,31 @@ def _schedule_blocks(group: Group, machine: Machine) -> None:
             member.compute_at(result, tasks)
     for stage in stages:
         loops = inner if stage is result else stored_axes(stage)
-        (schedule_inner_reduction if stage.is_reduction else schedule_inner_map)(stage, loops, machine)
+        if stage.is_reduction:
+            schedule_inner_reduction(stage, loops, machine)
+        elif not _overlap_memory(stage, loops, machine):
+            schedule_inner_map(stage, loops, machine)
+
+
+def _overlap_memory(stage: Stage, loops: list[Axis], machine: Machine) -> bool:
+    """While a slow inner stage computes, fetch the next block's input and this block's output.
+
+    The stages before and after it then find their data in cache, and no longer wait on memory.
+    """
+    loops, walks, output = without_units(loops), analysis.reads(stage), stage.root.tensor
+    is_slow = any(part.op is Op.CALL for part in node.walk(stage.body))
+    is_large = analysis.size(output) * output.dtype.itemsize > machine.l2_bytes // 2
+    if not (stage.place and is_slow and is_large and output.dims == stage.op.dims and loops[1:]):
+        return False
+    lengths = analysis.lengths(stage)
+    if not walks or walks[0].stride(loops[-1]) != 1 or lengths[loops[-1]] < length(loops[-1]):
+        return False
+    steps, vectors = stage.split(loops[-1], 4 * analysis.lanes(stage, machine))
+    arrange(stage, [*loops[:-1], steps, vectors])
+    stage.vectorize(vectors)
+    stage.prefetch(walks[0].tensor, steps, lengths[loops[-2]], along=loops[-2])
+    stage.prefetch(output, steps, 0)
+    return True
 
 
 def _block(

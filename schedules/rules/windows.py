@@ -75,14 +75,17 @@ def is_plain(operand: Node) -> bool:
     return operand.op is Op.LOAD and operand.args[0] is node.TRUE and len(node.loads(operand)) == 1
 
 
-def copy_padded(stage: Stage, operand: Node) -> Stage | None:
-    """Make the stage read a copy of `operand`, laid out as its source is, with any padding in it."""
+def copy_padded(stage: Stage, operand: Node, last: Axis | None = None) -> Stage | None:
+    """Make the stage read a copy of `operand` with any padding in it.
+
+    It is laid out as its source is, except that the loop `last` becomes the innermost.
+    """
     placed = analysis.in_loops(stage, operand)
     main = analysis.reads(stage, placed)[0]
     slides = forms.windows(placed, stage.reducing)
     paired = [var for slide in slides for var in slide[:2]]
     entries: list[tuple[int, Expr]] = [
-        (main.stride(loop), loop)
+        (0 if loop == last else main.stride(loop), loop)
         for loop in stage.loops
         if loop.var in placed.vars and loop.var not in paired
     ]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from te import functions, reduction
 from te.declare import axes_for, broadcast_dims, broadcast_read, elementwise
 from te.errors import DeclarationError
-from te.expr import Axis, Expr
+from te.expr import Axis, Expr, call
 from te.ops.common import check_axis, check_float, check_tensors, result, widened
 from te.ops.linalg import bias_at
 from te.ops.reductions import average, reduce
@@ -15,12 +15,20 @@ from te.tensor import Tensor
 from te.text import show_shape
 
 
+# A NaN spoils its row through exp anyway, so the quicker maximum that may miss one will do.
+_plain_max = reduction.comm_reducer(
+    lambda a, b: functions.if_then_else(a > b, a, b), -float("inf"), "max"
+)
+
+
 def softmax(x: Tensor, axis: int = -1) -> Tensor:
     """`exp(x) / sum(exp(x))` along `axis`, without overflow."""
     check_float("softmax", x)
     axis = check_axis("softmax", axis, x.ndim)
-    peak = reduce("softmax_max", reduction.max, x, axis, keepdims=True)
-    powers = elementwise(lambda v, m: functions.exp(widened(v) - m), x, peak, name="softmax_exp")
+    peak = reduce("softmax_max", _plain_max, x, axis, keepdims=True)
+    powers = elementwise(
+        lambda v, m: call("exp_nonpositive", widened(v) - m, like="exp"), x, peak, name="softmax_exp"
+    )
     scale = reduce("softmax_scale", lambda v, k: 1 / reduction.sum(v, k), powers, axis, True)
     return elementwise(lambda p, s: (p * s).astype(x.dtype), powers, scale, name="softmax")
 
