@@ -104,7 +104,9 @@ class Expressions:
             return self.helper(f"{verb}_where", type, (), pointer, *value, mask)
         if access.is_whole:
             return self.helper(verb, type, (), pointer, *value)
-        return self.helper(f"{verb}_first", type, (), pointer, *value, self.index(scope, access.active))
+        return self.helper(
+            f"{verb}_first", type, (), pointer, *value, self.index(scope, access.active)
+        )
 
     def _atom(self, scope: Scope, atom: Atom) -> str:
         if isinstance(atom, Var):
@@ -122,7 +124,9 @@ class Expressions:
         else:
             self.prelude.index_functions.add(operation)
             text = f"index_{operation}({a}, {b})"
-        name = home.symbols[atom] = scope.function.names.fresh(self.index_names.get(atom, operation))
+        name = home.symbols[atom] = scope.function.names.fresh(
+            self.index_names.get(atom, operation)
+        )
         home.definitions.append(f"const int64_t {name} = {text};")
         return name
 
@@ -182,7 +186,9 @@ class Expressions:
             case Op.SELECT if args[0].lanes == 1:
                 return f"({text(args[0])} ? {full(args[1])} : {full(args[2])})"
             case Op.SELECT:
-                return self.helper("select", type, (), full(args[0], type.mask), *map(full, args[1:]))
+                return self.helper(
+                    "select", type, (), full(args[0], type.mask), *map(full, args[1:])
+                )
             case Op.CALL:
                 return self._call(part, [full(arg) for arg in args])
         if part.dtype == BOOL and part.op not in node.COMPARISONS:
@@ -190,15 +196,21 @@ class Expressions:
             if part.op is Op.NOT:
                 return f"{'~' if part.lanes > 1 else '!'}{masks[0]}"
             return f"({masks[0]} {SYMBOLS[part.op]} {masks[1]})"
-        if part.op in (Op.FMA, Op.BITCAST) or (part.op in _WRAPPING and dtypes.is_integer(part.dtype)):
-            return self.helper(part.op.value, type, [Type(a.dtype, part.lanes) for a in args], *map(full, args))
+        if part.op in (Op.FMA, Op.BITCAST) or (
+            part.op in _WRAPPING and dtypes.is_integer(part.dtype)
+        ):
+            return self.helper(
+                part.op.value, type, [Type(a.dtype, part.lanes) for a in args], *map(full, args)
+            )
         if part.op is Op.NEG:
             return f"(-{text(args[0])})"
         # C repeats a float scalar across a vector by itself.
         a, b = (text(arg) if dtypes.is_float(arg.dtype) else full(arg) for arg in args)
         result = f"({a} {SYMBOLS[part.op]} {b})"
         is_mask = part.dtype == BOOL and part.lanes > 1 and type.dtype.itemsize in (1, 8)
-        return f"({self.prelude.type(type)}){result}" if is_mask else result  # C names these types loosely
+        return (
+            f"({self.prelude.type(type)}){result}" if is_mask else result
+        )  # C names these types loosely
 
     def _load(self, scope: Scope, access: Access, indirect: str, guard: str) -> str:
         type = Type(access.buffer.dtype, access.lanes)

@@ -71,7 +71,9 @@ def _float_divmod(a: Expr, b: Expr) -> tuple[Expr, Expr]:
     whole = if_then_else(quotient - floor > 0.5, floor + 1, floor)
     whole = if_then_else(quotient == 0, _copysign(_like(a, 0), a / b), whole)
     remainder = if_then_else(crosses, rest + b, rest)
-    return if_then_else(b == 0, a / b, whole), if_then_else(rest == 0, _copysign(_like(a, 0), b), remainder)
+    return if_then_else(b == 0, a / b, whole), if_then_else(
+        rest == 0, _copysign(_like(a, 0), b), remainder
+    )
 
 
 def _integer_divmod(a: Expr, b: Expr) -> tuple[Expr, Expr]:

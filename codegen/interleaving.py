@@ -32,7 +32,9 @@ def batches(block: Block) -> list[Sequence[Node]]:
             break
         parts = list(node.walk(*statement.values))
         calls = [part for part in parts if is_long_call(part) and part.lanes > 1]
-        kinds = [[(call.attr, call.dtype, call.lanes) for call in row] for row in (calls, *found[:1])]
+        kinds = [
+            [(call.attr, call.dtype, call.lanes) for call in row] for row in (calls, *found[:1])
+        ]
         is_stale = any(part.op in (Op.LOAD, Op.VARIABLE) and part.attr in written for part in parts)
         if is_stale or not calls or kinds[0] != kinds[-1]:
             break

@@ -224,13 +224,17 @@ def map_nodes(
             case Prefetch(load):
                 return (Prefetch(change(load)),)
             case For(start=start, stop=stop):
-                return bounded(replace(statement, start=change_bound(start), stop=change_bound(stop)))
+                return bounded(
+                    replace(statement, start=change_bound(start), stop=change_bound(stop))
+                )
         return (statement,)
 
     return transform(block, rule)
 
 
-def rewrite(block: Block, rule: Callable[[Node], Node], done: dict[Node, Node] | None = None) -> Block:
+def rewrite(
+    block: Block, rule: Callable[[Node], Node], done: dict[Node, Node] | None = None
+) -> Block:
     known = {} if done is None else done
     return map_nodes(block, lambda root: node.rewrite(root, rule, known))
 

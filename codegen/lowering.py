@@ -36,7 +36,9 @@ def lower(
     lowering = _Lowering(schedule, machine)
     roots = [stage for stage in stages if stage.place is None]
     conditions = _conditions(stages)
-    kernels = [Kernel(root.name, ir.branch(conditions[root], lowering.root(root))) for root in roots]
+    kernels = [
+        Kernel(root.name, ir.branch(conditions[root], lowering.root(root))) for root in roots
+    ]
     buffers = ([lowering.storage(tensor).buffer for tensor in side] for side in (inputs, outputs))
     return Program(*buffers, list(sizes), [k for k in kernels if k.body], lowering.index_names)
 
@@ -103,7 +105,9 @@ class _Lowering:
             placed, guards, store_guards = overhang(loops, placed, guards, self.storage)
         values = [node.rewrite(part, self._flatten) for part in placed]
         if not stage.is_reduction:
-            return nest(loops, Context(own.outside, tuple(guards)), lambda _: result.write(values), wrap)
+            return nest(
+                loops, Context(own.outside, tuple(guards)), lambda _: result.write(values), wrap
+            )
         reducing = {loop.var for loop in loops if loop.reduces}
         return ReductionLowering(
             name=stage.name,

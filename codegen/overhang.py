@@ -38,7 +38,9 @@ def overhang(
             if not own[0].is_vector:
                 values = [node.substitute(x, {var: minimum(var.index, last)}) for x in values]
             # Repeating a lane would turn a load into a gather, so that needs a padded tensor.
-            if not own[0].is_vector or all(_is_padded(x, var, storage) for x in node.loads(*values)):
+            if not own[0].is_vector or all(
+                _is_padded(x, var, storage) for x in node.loads(*values)
+            ):
                 moved.append(guard)
                 guard = last
         kept.append(guard)
@@ -47,7 +49,9 @@ def overhang(
 
 def _is_padded(load: Node, var: Var, storage: Callable[[Tensor], Storage]) -> bool:
     """Whether the load stays inside what is stored, whatever `var` is."""
-    for index, size, (base, extent) in zip(load.args[1:], load.attr.dims, storage(load.attr).region, strict=True):
+    for index, size, (base, extent) in zip(
+        load.args[1:], load.attr.dims, storage(load.attr).region, strict=True
+    ):
         if var in index.vars:
             if index.op is not Op.INDEX or base is not ZERO or extent is not size:
                 return False

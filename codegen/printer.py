@@ -22,10 +22,13 @@ from te.index import Var
 from te.node import Node, Op
 from te.text import unwrap
 
+_UNIT_CHARACTERS = 20_000
+
 
 class Source(NamedTuple):
     text: str
     errors: list[str]  # the message for status 1, 2, ...
+    units: list[str]  # the same code as one or more files, to be compiled side by side
 
 
 class Parameter(NamedTuple):
@@ -35,6 +38,18 @@ class Parameter(NamedTuple):
 
 def print_c(program: Program, machine: Machine) -> Source:
     return _Printer(program, machine).source()
+
+
+def _share_out(bodies: list[str], most: int) -> list[str]:
+    """Up to `most` texts of about equal length, none too short to be worth a compiler process."""
+    parts = [""] * max(1, min(most, len(bodies), sum(map(len, bodies)) // _UNIT_CHARACTERS))
+    for body in sorted(bodies, key=len, reverse=True):
+        parts[parts.index(min(parts, key=len))] += body
+    return parts
+
+
+def _render(name: str, **values: object) -> str:
+    return _templates().get_template(f"{name}.c.jinja").render(values)
 
 
 @cache
@@ -53,16 +68,17 @@ class _Printer:
         self.program, self.machine, self.plan = program, machine, plan_memory(program)
         self.names = Names()
         self.print = Expressions(machine, program.index_names)
-        self.functions: list[Function] = []
+        self.tasks: list[Function] = []
         for key in (*program.inputs, *program.outputs, *program.sizes, *self.plan.shared):
             self.print.globals[key] = self.names.fresh(key.name)
 
     def source(self) -> Source:
         program, plan = self.program, self.plan
-        kernels = [self._function(f"compute_{kernel.name}") for kernel in program.kernels]
-        for function, kernel in zip(kernels, program.kernels, strict=True):
+        kernels: dict[Function, list[Function]] = {}  # each with the tasks that it starts
+        for kernel in program.kernels:
+            function, self.tasks = self._function(f"compute_{kernel.name}"), []
             self._block(function.top, kernel.body)
-            self.functions.append(function)
+            kernels[function] = self.tasks
 
         entry, measure = Function("run", self.names), Function("workspace_size", self.names)
         entry.written = set(program.outputs)
@@ -71,24 +87,37 @@ class _Printer:
             place = f"(char *)workspace + {self.print.index(entry.top, offset)}"
             entry.top.lines.append(self._pointer(buffer, self.print.globals[buffer], place))
         layouts = [
-            [self.print.index(function.top, size) for size in (plan.shared_bytes, plan.scratch_bytes)]
+            [
+                self.print.index(function.top, size)
+                for size in (plan.shared_bytes, plan.scratch_bytes)
+            ]
             for function in (entry, measure)
         ]
-        text = (_templates().get_template("program.c.jinja")).render(
+        head = _render(
+            "head",
             machine=self.machine,
             intrinsics=intrinsics,
             prelude=self.print.prelude,
-            functions=self.functions,
-            kernels=kernels,
-            parameters=self._parameters,
             reports=bool(self.print.errors),
+        )
+        shared = {"parameters": self._parameters, "kernels": list(kernels)}
+        tail = _render(
+            "entry",
             entry=entry,
             measure=measure,
             layouts=layouts,
             buffers=[self._parameter(entry, key) for key in arguments if isinstance(key, Buffer)],
             sizes=[self._parameter(entry, key) for key in arguments if isinstance(key, Var)],
+            **shared,
         )
-        return Source(text, list(self.print.errors))
+        bodies = [
+            _render("kernel", kernel=k, tasks=tasks, **shared) for k, tasks in kernels.items()
+        ]
+        text = "".join((head, "#define TC_KERNEL static\n\n", *bodies, tail))
+        parts = _share_out(bodies, self.machine.cores)
+        linkage = _render("linkage", **shared)
+        units = [head + linkage + part + tail * (number == 0) for number, part in enumerate(parts)]
+        return Source(text, list(self.print.errors), units if units[1:] else [text])
 
     def _function(self, wish: str) -> Function:
         return Function(self.names.fresh(wish), self.names)
@@ -164,14 +193,16 @@ class _Printer:
         task = self._function(f"{scope.function.name}_part")
         task.is_task = True
         self._loop(task.top, loop, "begin", "end")
-        self.functions.append(task)
+        self.tasks.append(task)
         scope.forget(task.written)
         scope.function.written |= task.written
         scope.function.uses_context = True
         passed = [self.print.symbol(scope, key) for key in task.ordered_parameters]
         closure = f"&(struct tc_{task.name}){{{', '.join(['context', *passed])}}}"
         start, stop = (self.print.index(scope, bound) for bound in (loop.start, loop.stop))
-        scope.lines.append(f"context->parallel_for(tc_start_{task.name}, {closure}, {start}, {stop});")
+        scope.lines.append(
+            f"context->parallel_for(tc_start_{task.name}, {closure}, {start}, {stop});"
+        )
 
     def _if(self, scope: Scope, statement: If) -> None:
         condition = unwrap(self.print.value(scope, statement.condition))

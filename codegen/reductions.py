@@ -1,10 +1,10 @@
 """Lowering a reduction: its accumulators, its levels of subtotals, and the merge of its lanes.
 
-    for j:                          for j:
-        for k:                          total[0:8] = 0
-            for v:  # vectorized        for k:
-                c[j, v] += ...              total[0:8] += ...
-                                        c[j, 0:8] = total[0:8]
+for j:                          for j:
+    for k:                          total[0:8] = 0
+        for v:  # vectorized        for k:
+            c[j, v] += ...              total[0:8] += ...
+                                    c[j, 0:8] = total[0:8]
 """
 
 from __future__ import annotations
@@ -89,7 +89,9 @@ class ReductionLowering:
 
         return nest(outer, Context(bound, tuple(self.spatial_guards)), accumulate, self.wrap)
 
-    def _update(self, loops: Sequence[Loop], context: Context, total: Elements, reducer: Reducer) -> Block:
+    def _update(
+        self, loops: Sequence[Loop], context: Context, total: Elements, reducer: Reducer
+    ) -> Block:
         """Merge the terms of `loops` into `total`."""
         marks = [place for place, loop in enumerate(loops) if loop.source in self.subtotals]
         if marks:
@@ -115,7 +117,9 @@ class ReductionLowering:
         def in_registers(context: Context) -> Block:
             tile = _tile(inner)
             part = self._accumulator("tile", reducer, tile)
-            body = self._make_room(part, inner) + self._each(tile, self._for(context, total), part, total.read())
+            body = self._make_room(part, inner) + self._each(
+                tile, self._for(context, total), part, total.read()
+            )
             body += nest(inner, context, self._merge_term(part, reducer), self.wrap)
             return part.allocate(body + self._each(tile, context, total, part.read()))
 
@@ -143,19 +147,25 @@ class ReductionLowering:
         storages = [Storage.create(f"{self.name}_{role}", t, region) for t in reducer.dtypes]
         return Elements(storages, [loop.var.index - loop.var.start for loop in tile])
 
-    def _clear(self, total: Elements, reducer: Reducer, tile: Sequence[Loop], context: Context) -> Block:
+    def _clear(
+        self, total: Elements, reducer: Reducer, tile: Sequence[Loop], context: Context
+    ) -> Block:
         if tile and tile[-1].reduces:  # the lanes that pad it hold the identity too
             lane = tile[-1]._replace(var=Var(tile[-1].var.name, _room(tile[-1])))
             total, tile = total.at_lane(lane.var.index), [*tile[:-1], lane]
         return self._each(tile, context, total, reducer.identity)
 
-    def _each(self, tile: Sequence[Loop], context: Context, target: Elements, values: Sequence[Node]) -> Block:
+    def _each(
+        self, tile: Sequence[Loop], context: Context, target: Elements, values: Sequence[Node]
+    ) -> Block:
         """Write `values` for each result of a tile."""
         return nest(tile, self._spatial(context, target), lambda _: target.write(values))
 
     def _spatial(self, context: Context, target: Elements) -> Context:
         kept = (*self.spatial_guards, *self.store_guards)
-        return self._for(context._replace(guards=tuple(g for g in context.guards if g in kept)), target)
+        return self._for(
+            context._replace(guards=tuple(g for g in context.guards if g in kept)), target
+        )
 
     def _for(self, context: Context, target: Elements) -> Context:
         """The context in which `target` may be touched."""

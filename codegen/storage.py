@@ -41,7 +41,9 @@ class Storage:
                 step = index if stride.value == 1 else node.apply(Op.MUL, index, node.index(stride))
                 indirect = step if indirect is NO_OFFSET else node.apply(Op.ADD, indirect, step)
                 index = ZERO
-            direct.append((index.attr if isinstance(index, Node) else index) - self.region[dim].base)
+            direct.append(
+                (index.attr if isinstance(index, Node) else index) - self.region[dim].base
+            )
         return Access(self.buffer, row_major(direct, extents), guard, indirect).node
 
     def read(self, position: Sequence[Index | Node], guard: Node = node.TRUE) -> Node:

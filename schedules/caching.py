@@ -142,7 +142,9 @@ def _copy(tensor: Tensor, readers: Sequence[Stage]) -> Stage:
 def _repack(tensor: Tensor, reader: Stage, layout: Sequence[Expr]) -> Stage:
     step = f"repack {tensor.name!r}"
     entries = [_entry(reader, entry, step) for entry in layout]
-    loops = [loop for entry in entries for loop in ([entry] if isinstance(entry, Var) else entry.vars)]
+    loops = [
+        loop for entry in entries for loop in ([entry] if isinstance(entry, Var) else entry.vars)
+    ]
     if len(set(loops)) < len(loops):
         reader.refuse(step, "the layout must use each loop at most once")
     position, guards = reader.position()

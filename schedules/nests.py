@@ -58,7 +58,9 @@ def infer_nests(root: Stage) -> dict[Stage, Nest]:
                 _cover([read[dim] for read in reads], axis.extent, outside)
                 for dim, axis in enumerate(stage.axis_vars)
             ]
-        axes = {a: Var(a.name, part.extent) for a, part in zip(stage.axis_vars, region, strict=True)}
+        axes = {
+            a: Var(a.name, part.extent) for a, part in zip(stage.axis_vars, region, strict=True)
+        }
         axes |= {axis: Var(axis.name, axis.stop, axis.start) for axis in reduce_axes(stage.body)}
         nests[stage] = Nest(stage, region, outside, resize(stage.relations, axes))
     return nests
@@ -83,7 +85,9 @@ def _reads(stage: Stage, nests: dict[Stage, Nest]) -> Iterator[list[Index | None
         position, _ = nests[reader].position(whole=inner)
         for load in node.loads(reader.body):
             if load.attr in stage.outputs:
-                yield [i.attr.substitute(position) if i.op is Op.INDEX else None for i in load.args[1:]]
+                yield [
+                    i.attr.substitute(position) if i.op is Op.INDEX else None for i in load.args[1:]
+                ]
 
 
 def _cover(indices: list[Index | None], size: Index, outside: frozenset[Var]) -> Interval:

@@ -9,8 +9,16 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 import numpy as np
 
 from schedules.loops import (
-    MAX_UNROLL, MAX_VECTOR, Fuse, LoopAxis, LoopKind, Relation, Split, solve_axes, split_extents,
-)  # fmt: skip
+    MAX_UNROLL,
+    MAX_VECTOR,
+    Fuse,
+    LoopAxis,
+    LoopKind,
+    Relation,
+    Split,
+    solve_axes,
+    split_extents,
+)
 from schedules.nests import infer_nests
 from schedules.trace import primitive
 from te import node
@@ -64,7 +72,9 @@ class Stage:
         self.define(body)
         is_sized = any(v.is_size for v in body.vars) or any(extent.terms for extent in op.dims)
         is_result = not set(schedule.outputs).isdisjoint(op.outputs)
-        self.is_constant = not (is_sized or is_result) and all(map(schedule.is_constant, self.inputs))
+        self.is_constant = not (is_sized or is_result) and all(
+            map(schedule.is_constant, self.inputs)
+        )
 
     def __repr__(self) -> str:
         return f"Stage({self.name!r}, loops={list(self.loop_vars)})"
@@ -204,7 +214,9 @@ class Stage:
         self.update(subtotals={**self.subtotals, loop: bool(wide)})
 
     @primitive
-    def prefetch(self, tensor: Tensor, axis: Axis, offset: int = 1, along: Axis | None = None) -> None:
+    def prefetch(
+        self, tensor: Tensor, axis: Axis, offset: int = 1, along: Axis | None = None
+    ) -> None:
         """In each iteration, prefetch what is read of `tensor` `offset` iterations later.
 
         Given `along`, a loop further out, it is what this iteration will read when that loop is
@@ -289,7 +301,9 @@ class Stage:
         places, place = [], self.place
         while place:
             host = place.host
-            places += [Place(host, v) for v in host.loop_vars[: host.loop_vars.index(place.loop) + 1]]
+            places += [
+                Place(host, v) for v in host.loop_vars[: host.loop_vars.index(place.loop) + 1]
+            ]
             place = host.place
         return places
 
@@ -304,7 +318,8 @@ class Stage:
         self.check_exists(step)
         if not isinstance(axis, Axis) or axis.var not in self.loop_vars:
             known = isinstance(axis, Axis) and any(
-                axis.var in (s.parents if isinstance(s, Fuse) else [s.parent]) for s in self.relations
+                axis.var in (s.parents if isinstance(s, Fuse) else [s.parent])
+                for s in self.relations
             )
             what = "it has been split or fused" if known else "that is not one of its loops"
             self.refuse(f"{step} {str(axis)!r}", f"{what}; use one of {list(self.loop_vars)}")

@@ -54,7 +54,11 @@ class Trace:
         vars(stage).update(fields)
 
     def run(
-        self, method: Callable[..., Any], target: Any, args: tuple[Any, ...], options: dict[str, Any]
+        self,
+        method: Callable[..., Any],
+        target: Any,
+        args: tuple[Any, ...],
+        options: dict[str, Any],
     ) -> Any:
         if self._undo is not None:  # a part of a larger step
             return method(target, *args, **options)
@@ -63,7 +67,11 @@ class Trace:
         try:
             result = method(target, *args, **options)
             check_placement(stage for stage, _ in undo)
-            step = {"on": self._numbers[target], "step": method.__name__, "args": self._encode(args)}
+            step = {
+                "on": self._numbers[target],
+                "step": method.__name__,
+                "args": self._encode(args),
+            }
             self.steps.append(step | {"options": {k: self._encode(v) for k, v in options.items()}})
         except BaseException:
             for stage, fields in reversed(undo):
@@ -107,7 +115,10 @@ class Trace:
         if isinstance(value, Expr) and (index := as_index(value)) is not None:
             return self._encode(index)
         if isinstance(value, Index):
-            return {"sum": [[self._encode(a), scale] for a, scale in value.terms], "plus": value.const}
+            return {
+                "sum": [[self._encode(a), scale] for a, scale in value.terms],
+                "plus": value.const,
+            }
         if isinstance(value, Atom) and not isinstance(value, Var):
             return {"of": self._encode(value.args), "kind": value.kind.name.lower()}
         if isinstance(value, np.generic):
@@ -132,5 +143,3 @@ class Trace:
     def _index(self, value: Any) -> Index:
         index: Index = self._decode(value).node.attr
         return index
-
-

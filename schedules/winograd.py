@@ -90,12 +90,16 @@ def matrices(tile: int) -> tuple[Matrix, Matrix, Matrix]:
     def polynomial(roots: Sequence[Fraction]) -> list[Fraction]:
         coefficients = [Fraction(1)] + [Fraction(0)] * len(points)
         for root in roots:
-            coefficients = [a - root * b for a, b in zip([0, *coefficients], coefficients, strict=False)]
+            coefficients = [
+                a - root * b for a, b in zip([0, *coefficients], coefficients, strict=False)
+            ]
         return coefficients
 
     others = [[q for q in points if q != p] for p in points]
     scales = [math.prod(p - q for q in rest) for p, rest in zip(points, others, strict=True)]
-    weights = [[x / scale for x in row] for row, scale in zip(powers(TAPS), [*scales, 1], strict=True)]
+    weights = [
+        [x / scale for x in row] for row, scale in zip(powers(TAPS), [*scales, 1], strict=True)
+    ]
     outputs = [list(column) for column in zip(*powers(tile), strict=True)]
     return outputs, weights, [polynomial(roots) for roots in (*others, points)]
 
@@ -146,7 +150,9 @@ def transform(stage: Stage, tile: int) -> Transformed:
         _weigh(to_weights, u, lambda i: _weigh(to_weights, v, lambda j: read(taps, i, j, c, o))),
     )
     terms = read(data, *batch, tile_y, tile_x, u, v, c), read(weight, u, v, c, o)
-    product = add("product", [*batch, tile_y, tile_x, u, v, o], total((c,), node.apply(Op.MUL, *terms)))
+    product = add(
+        "product", [*batch, tile_y, tile_x, u, v, o], total((c,), node.apply(Op.MUL, *terms))
+    )
     result_rows = add(
         "result_rows",
         [*batch, tile_y, tile_x, dy, v, o],
@@ -204,7 +210,10 @@ def _multiply(matrix: Matrix, row: Var, element: Callable[[int], Node]) -> Node:
         else:  # ...and so do the columns for them, which are the second and third, and so on.
             for first in range(1, len(pairs) - 1, 2):
                 if abs(pairs[first][0]) == abs(pairs[first + 1][0]) != 0:
-                    pairs[first : first + 2] = [_factored(pairs[first : first + 2]), (Fraction(0), values[0])]
+                    pairs[first : first + 2] = [
+                        _factored(pairs[first : first + 2]),
+                        (Fraction(0), values[0]),
+                    ]
         results.append(_combine(pairs))
     return _choose(row, results)
 

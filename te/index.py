@@ -13,11 +13,15 @@ import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import IntEnum
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import Any
 from weakref import WeakValueDictionary
 
 MAX_SIZE = 2**48  # no run-time size is larger, which keeps every bound a finite integer
+
+
+# Loop nests do the same arithmetic over and over. This also keeps recent indices interned.
+remember = lru_cache(maxsize=8192)
 
 
 class Kind(IntEnum):
@@ -48,7 +52,7 @@ class Atom:
 class Var(Atom):
     """A variable in `range(start, stop)`, or a run-time size if no `stop` is given."""
 
-    __slots__ = ("is_size", "name", "start", "stop")
+    __slots__ = ("_index", "is_size", "name", "start", "stop")
     _serials = itertools.count()
 
     def __init__(self, name: str, stop: Index | int | None = None, start: Index | int = 0):
@@ -58,6 +62,7 @@ class Var(Atom):
         self.lo = self.start.lo
         self.hi = max(self.lo, self.stop.hi - 1)
         self.key = (Kind.VAR, next(self._serials))
+        self._index: Index | None = None
 
     @property
     def extent(self) -> Index:
@@ -65,10 +70,10 @@ class Var(Atom):
 
     @property
     def index(self) -> Index:
-        if self.extent is ONE:
-            return self.start
-        # The variable of an empty loop stays a variable: no value of it is ever read.
-        return _intern(((self, 1),), 0)
+        if self._index is None:
+            # The variable of an empty loop stays a variable: no value of it is ever read.
+            self._index = self.start if self.extent is ONE else _intern(((self, 1),), 0)
+        return self._index
 
     def __repr__(self) -> str:
         return self.name
@@ -102,11 +107,13 @@ class Index:
         """Whether this is known once the run-time sizes are."""
         return all(var.is_size for var in self.vars)
 
+    @remember
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             return _intern(self.terms, self.const + other)
         return _sum(self.terms + other.terms, self.const + other.const)
 
+    @remember
     def __mul__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             terms = tuple((atom, scale * other) for atom, scale in self.terms) if other else ()
@@ -143,6 +150,7 @@ class Index:
                 yield from arg.atoms()
             yield atom
 
+    @remember
     def slope(self, atom: Atom) -> Index | None:
         """`s` such that this is `s * atom + rest`, or None if it is not linear in `atom`."""
         slope = ZERO
@@ -158,9 +166,12 @@ class Index:
 
     def map(self, replace: Callable[[Atom], Index]) -> Index:
         """This index with each of its own atoms replaced."""
-        parts = [replace(atom) * scale for atom, scale in self.terms]
-        terms = [term for part in parts for term in part.terms]
-        return _sum(terms, self.const + sum(part.const for part in parts))
+        terms, const = [], self.const
+        for atom, scale in self.terms:
+            part = replace(atom)
+            terms += [(inner, times * scale) for inner, times in part.terms]
+            const += part.const * scale
+        return _sum(terms, const)
 
     def substitute(self, values: Mapping[Var, Index]) -> Index:
         if self.vars.isdisjoint(values):
@@ -300,6 +311,7 @@ def _product(a: Atom, b: Atom) -> Atom:
     return _atom(Kind.PRODUCT, tuple(_intern(((f, 1),), 0) for f in factors), lo, hi)
 
 
+@remember
 def _divide(dividend: Index, divisor: Index) -> tuple[Index, Index]:
     """The floor quotient and the remainder."""
     if divisor.hi <= 0:  # only in an empty loop
@@ -353,6 +365,7 @@ def _divide_by_size(dividend: Index, divisor: Index) -> tuple[Index, Index]:
     return whole + quotient.index, remainder.index
 
 
+@remember
 def _extreme(kind: Kind, a: Index, b: Index) -> Index:
     pick = min if kind is Kind.MIN else max
     for low, high in ((a, b), (b, a)):

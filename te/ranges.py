@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 
-from te.index import ZERO, Atom, Index, Kind, Var, maximum, minimum, product, rebuild
+from te.index import ZERO, Atom, Index, Kind, Var, maximum, minimum, product, rebuild, remember
 
 _MAX_ELIMINATIONS = 12  # a minimum or maximum doubles the work, so the search must stop somewhere
 
 
 def proves(goal: Index, facts: Sequence[Index] = (), *, depth: int = 2) -> bool:
     """Whether `goal >= 0` is certain, given that each of `facts` is `>= 0`."""
-    if goal in facts or _eliminate(goal, facts, _MAX_ELIMINATIONS):
+    if goal in facts or _eliminate(goal, tuple(facts), _MAX_ELIMINATIONS):
         return True
     if depth == 0:
         return False
@@ -27,8 +27,8 @@ def simplify(index: Index, facts: Sequence[Index] = ()) -> Index:
     """`index` without the minima and maxima that `facts` decide."""
 
     def replace(atom: Atom) -> Index:
-        if isinstance(atom, Var):
-            return atom.index
+        if isinstance(atom, Var) or not (facts or any(not var.is_size for var in atom.vars)):
+            return atom.index  # a size must stay written one way, or its copies no longer cancel
         args = [simplify(arg, facts) for arg in atom.args]
         if atom.kind in (Kind.MIN, Kind.MAX):
             for low, high in (args, args[::-1]):
@@ -97,6 +97,7 @@ def _cancelling_scale(goal: Index, fact: Index) -> int:
     return 0
 
 
+@remember
 def _eliminate(goal: Index, facts: Sequence[Index], budget: int) -> bool:
     """Prove `goal >= 0` by replacing one atom after another with its least favourable bound."""
     if goal.lo >= 0 or goal.hi < 0 or budget == 0:

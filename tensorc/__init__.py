@@ -1,9 +1,9 @@
 """A tensor-expression compiler that emits fast, readable C."""
 
+from typing import TYPE_CHECKING
+
 import tensorc.packages  # noqa: F401  # isort: skip  (it checks the names that are imported below)
 
-from schedules.schedule import Schedule
-from schedules.stage import Stage
 from targets.c.kernel import Kernel
 from targets.c.loader import num_threads
 from te.errors import (
@@ -20,7 +20,21 @@ from te.errors import (
     ShapeError,
 )
 from tensorc import ops, te
-from tensorc.driver import build, default_schedule
+from tensorc.driver import build, default_schedule, machine
+
+if TYPE_CHECKING:
+    from schedules.schedule import Schedule
+    from schedules.stage import Stage
+
+
+def __getattr__(name: str) -> type:
+    """Schedules load on first use, since a program whose kernels are cached never needs them."""
+    if name not in ("Schedule", "Stage"):
+        raise AttributeError(f"module 'tensorc' has no attribute {name!r}")
+    from schedules import schedule, stage
+
+    return schedule.Schedule if name == "Schedule" else stage.Stage
+
 
 __version__ = "0.1.0"
 __all__ = [
@@ -40,6 +54,7 @@ __all__ = [
     "Stage",
     "build",
     "default_schedule",
+    "machine",
     "num_threads",
     "ops",
     "te",

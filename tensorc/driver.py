@@ -5,10 +5,9 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from functools import cache as remember
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 from schedules.machine import Machine
-from schedules.schedule import Schedule
 from targets import cache
 from targets.c import host, loader
 from targets.c.kernel import Kernel
@@ -21,6 +20,9 @@ from te.errors import ArgumentError, BoundsError, ScheduleError, SettingError
 from te.signature import Signature, shape_of
 from te.tensor import Constant, Tensor
 from tensorc.packages import PACKAGES, ROOT
+
+if TYPE_CHECKING:
+    from schedules.schedule import Schedule
 
 Tensors = Tensor | Sequence[Tensor]
 TARGETS = ("c",)
@@ -53,15 +55,18 @@ def build(
 
     Without a `schedule` the default one is used. `winograd=False` keeps it to direct convolutions.
     """
-    machine, signature = _machine(target), Signature(inputs, outputs)
+    described, signature = machine(target), Signature(inputs, outputs)
     if schedule is not None:
         _check_schedule(schedule, signature)
     compiler = find_compiler()
     steps = schedule.to_json() if schedule else f"default, winograd={bool(winograd)}"
-    name = cache.key(_own_code(), compiler.identity, repr(machine), digest(signature), steps) + ".json"
+    name = (
+        cache.key(_own_code(), compiler.identity, repr(described), digest(signature), steps)
+        + ".json"
+    )
     entry = _read_entry(name)
     if entry is None:
-        entry = _compile(signature, schedule, winograd, machine, compiler)
+        entry = _compile(signature, schedule, winograd, described, compiler)
         cache.write(name, json.dumps(entry).encode())
     runtime = loader.runtime(compiler)
     constants = _constants(signature, entry["main"]) + _fold(signature, entry, runtime)
@@ -72,17 +77,21 @@ def build(
 def default_schedule(outputs: Tensors, target: str = "c", *, winograd: bool = True) -> Schedule:
     """The schedule that `build` uses when it is given none. Print it, save it or change it."""
     from schedules.rules import apply_defaults
+    from schedules.schedule import Schedule
 
-    return apply_defaults(Schedule(outputs), _machine(target), winograd=winograd)
+    return apply_defaults(Schedule(outputs), machine(target), winograd=winograd)
 
 
-def _machine(target: Any) -> Machine:
+def machine(target: str = "c") -> Machine:
+    """What the default schedules know of a target: its vectors, registers, caches and cores."""
     if not isinstance(target, str) or target not in TARGETS:
         raise SettingError(f"the target must be one of {TARGETS}, but is {target!r}")
     return host.machine()
 
 
 def _check_schedule(schedule: Schedule, signature: Signature) -> None:
+    from schedules.schedule import Schedule
+
     if not isinstance(schedule, Schedule):
         raise ArgumentError(f"schedule= takes a tensorc.Schedule, and not {schedule!r}")
     if schedule.outputs != signature.outputs:
@@ -96,7 +105,9 @@ def _check_schedule(schedule: Schedule, signature: Signature) -> None:
 def _own_code() -> str:
     """A hash of the compiler itself, since any change to it may change what it generates."""
     files = (path for name in PACKAGES for path in (ROOT / name).rglob("*"))
-    return cache.key(*(p.read_bytes() for p in sorted(files) if p.suffix in (".py", ".jinja", ".c")))
+    return cache.key(
+        *(p.read_bytes() for p in sorted(files) if p.suffix in (".py", ".jinja", ".c"))
+    )
 
 
 def _read_entry(name: str) -> _Entry | None:
@@ -109,7 +120,11 @@ def _read_entry(name: str) -> _Entry | None:
 
 
 def _compile(
-    signature: Signature, schedule: Schedule | None, winograd: bool, machine: Machine, compiler: Compiler
+    signature: Signature,
+    schedule: Schedule | None,
+    winograd: bool,
+    machine: Machine,
+    compiler: Compiler,
 ) -> _Entry:
     from concurrent.futures import ThreadPoolExecutor
 
@@ -121,12 +136,12 @@ def _compile(
         schedule = schedule or default_schedule(signature.outputs, winograd=winograd)
         programs = Programs(signature, schedule, machine)
         main = programs.main()
-        main_library = pool.submit(compiler.library, main.text, ISA_FLAGS[machine.isa])
+        main_library = pool.submit(compiler.library, main.units, ISA_FLAGS[machine.isa])
         positions = {op: position for position, op in enumerate(signature.operations)}
         folding = None
         if programs.folded:
             source = programs.folding()
-            library = compiler.library(source.text, ISA_FLAGS[machine.isa])
+            library = compiler.library(source.units, ISA_FLAGS[machine.isa])
             constants = [positions[tensor.op] for tensor in programs.unfolded]
             folding = _Compiled(library=library, errors=source.errors, constants=constants)
         runtime.result()

@@ -32,7 +32,9 @@ class Programs:
 
     def main(self) -> Source:
         inputs = [*self.signature.inputs, *self.constants, *self.folded]
-        return self._source(self.late, inputs, list(self.schedule.results), list(self.signature.sizes))
+        return self._source(
+            self.late, inputs, list(self.schedule.results), list(self.signature.sizes)
+        )
 
     def folding(self) -> Source:
         return self._source(self.early, self.unfolded, self.folded, [])

@@ -1,8 +1,8 @@
 """Splits an innermost loop into the border, where its reads need guards, and the interior.
 
-    for x in range(100):                    f(0)
-        f(a[x - 1] if x >= 1 else 0)        for x in range(1, 100):
-                                                f(a[x - 1])
+for x in range(100):                    f(0)
+    f(a[x - 1] if x >= 1 else 0)        for x in range(1, 100):
+                                            f(a[x - 1])
 """
 
 from __future__ import annotations
@@ -42,12 +42,16 @@ def _split(loop: Statement) -> Block:
     first = minimum(first, loop.stop)
     last = maximum(first, last)
     interior = replace(loop, body=ir.rewrite(loop.body, lambda part: part, settled))
-    return _part(loop, loop.start, first) + _part(interior, first, last) + _part(loop, last, loop.stop)
+    return (
+        _part(loop, loop.start, first) + _part(interior, first, last) + _part(loop, last, loop.stop)
+    )
 
 
 def _guards(block: Block) -> list[Node]:
     conditions = [part.args[0] for part in ir.nodes(block) if part.op is Op.LOAD]
-    conditions += [s.condition for s in ir.statements(block) if isinstance(s, If) and not s.otherwise]
+    conditions += [
+        s.condition for s in ir.statements(block) if isinstance(s, If) and not s.otherwise
+    ]
     parts = (part for condition in conditions for part in node.conjuncts(condition))
     own = {axis for part in ir.nodes(block) if part.op is Op.REDUCE for axis in part.attr.axes}
     return [p for p in dict.fromkeys(parts) if p.op is Op.NONNEG and p.vars.isdisjoint(own)]

@@ -72,7 +72,10 @@ def _nearby(lanes: Sequence[Access]) -> Node | None:
     pieces = [base._replace(offset=base.offset + low + start).node for start in starts]
     result, picks = pieces[0], [place % width for place in places]
     for number, (start, piece) in enumerate(zip(starts[1:], pieces[1:], strict=True), 1):
-        taken = [width + p - start if p // width == number else k for p, k in zip(places, picks, strict=True)]
+        taken = [
+            width + p - start if p // width == number else k
+            for p, k in zip(places, picks, strict=True)
+        ]
         result, picks = shuffle(result, piece, taken), list(range(width))
     return shuffle(result, result, picks)
 
@@ -98,5 +101,3 @@ def _transpose(rows: list[Node]) -> list[Node]:
         ]
         size *= 2
     return rows
-
-

@@ -34,7 +34,11 @@ def _expand(statement: Statement) -> Block:
         for axis in reversed(reduction.attr.axes):
             loops = ir.loop(axis, loops)
         is_needed = node.make(Op.ANY, where.dtype, (where,), lanes=1) if where.lanes > 1 else where
-        block += (Declare((total,)), Store((total,), reducer.identity), *ir.branch(is_needed, loops))
+        block += (
+            Declare((total,)),
+            Store((total,), reducer.identity),
+            *ir.branch(is_needed, loops),
+        )
     if not totals:
         return (statement,)
     return block + ir.store(statement.targets, (node.replace(x, totals) for x in statement.values))

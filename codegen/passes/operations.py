@@ -69,7 +69,9 @@ def _convert(value: Node, dtype: DType) -> Node:
     if dtypes.is_half(dtype):
         # NumPy rounds a float64 to float16 once; ml_dtypes goes to bfloat16 through float32.
         rounds_once = source == FLOAT64 and not dtypes.is_bfloat16(dtype)
-        single = call("round_to_odd", value, dtype=FLOAT32) if rounds_once else node.cast(value, FLOAT32)
+        single = (
+            call("round_to_odd", value, dtype=FLOAT32) if rounds_once else node.cast(value, FLOAT32)
+        )
         return call("narrow", single, dtype=dtype)
     if dtypes.is_float(source) and dtypes.is_integer(dtype):
         return call("saturate", value, dtype=dtype)

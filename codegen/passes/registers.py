@@ -36,7 +36,9 @@ def _promote(statement: Statement) -> Block:
         return (statement,)
 
     slots = sorted({access.offset.const // width for access in stores})
-    names = {slot: f"{buffer.name}_{n}" if slots[1:] else buffer.name for n, slot in enumerate(slots)}
+    names = {
+        slot: f"{buffer.name}_{n}" if slots[1:] else buffer.name for n, slot in enumerate(slots)
+    }
     registers = {slot: node.variable(name, buffer.dtype, width) for slot, name in names.items()}
     zero = node.const(0, buffer.dtype)
 
@@ -70,7 +72,11 @@ def _promote(statement: Statement) -> Block:
         for target, value in zip(inner.targets, inner.values, strict=True):
             value = node.rewrite(value, read, done)
             is_ours = target.attr is buffer
-            targets.append(registers[target.args[1].attr.const // width] if is_ours else node.rewrite(target, read, done))
+            targets.append(
+                registers[target.args[1].attr.const // width]
+                if is_ours
+                else node.rewrite(target, read, done)
+            )
             values.append(written(Access.of(target), value) if is_ours else value)
         return ir.store(targets, values)
 

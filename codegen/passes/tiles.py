@@ -75,7 +75,9 @@ class _Expansion:
             decided = (*self.decided, *[stop] * (_MAX_BRANCHES if is_last else 1))
             return replace(self, decided=decided).block(_with_stops(statement, {stop: value}))
 
-        partial = {v for limit in _limits(stop) for v in range(first + 1, last) if _can_be(limit, v)}
+        partial = {
+            v for limit in _limits(stop) for v in range(first + 1, last) if _can_be(limit, v)
+        }
         is_whole = node.all_of(node.nonneg(limit - last) for limit in _limits(stop))
         if len(partial) > 1:  # one guarded version serves for every kind of partial tile
             others = [x for x in self._uneven_loops(statement) if x.stop is not stop]
@@ -105,7 +107,9 @@ class _Expansion:
             lane = Var("lane", min(lanes, count.hi))
             body = ir.substitute(loop.body, {loop.var: first + lane.index})
             stop = minimum(count, lanes)
-            return ir.branch(node.nonneg(count - 1), (For(lane, ZERO, stop, body, loop.kind, lanes),))
+            return ir.branch(
+                node.nonneg(count - 1), (For(lane, ZERO, stop, body, loop.kind, lanes),)
+            )
 
         length = loop.stop - loop.start
         if loop.is_tile:

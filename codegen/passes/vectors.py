@@ -81,7 +81,9 @@ class _Lanes:
             condition = node.guarded(statement.condition, mask)
             return self.block(statement.body, node.all_of((mask, condition)))
         if isinstance(statement, If):
-            return ir.branch(node.guarded(statement.condition, self._any(mask)), self.block(statement.body, mask))
+            return ir.branch(
+                node.guarded(statement.condition, self._any(mask)), self.block(statement.body, mask)
+            )
         if not isinstance(statement, Store):
             return (statement,)
         values = [self.value(node.guarded(value, mask)) for value in statement.values]
@@ -115,7 +117,9 @@ class _Lanes:
             case Op.LOAD:
                 access = Access.of(part)
                 first = access.offset.substitute({self.var: ZERO})
-                return access._replace(offset=first, guard=args[0], lanes=self.lanes, active=self.active).node
+                return access._replace(
+                    offset=first, guard=args[0], lanes=self.lanes, active=self.active
+                ).node
             case Op.CHECK:
                 tail = first_lanes(self.active, self.lanes, self.itemsize)
                 return part.with_args((args[0], node.all_of((args[1], tail))))
@@ -127,8 +131,13 @@ class _Lanes:
                 return self._gather(part)
             case Op.INDEX:
                 first = part.attr.substitute({self.var: ZERO})
-                steps = [part.attr.substitute({self.var: Index.of(lane)}) - first for lane in range(self.used)]
-                return node.apply(Op.ADD, node.index(first), self._fill(list(map(node.index, steps))))
+                steps = [
+                    part.attr.substitute({self.var: Index.of(lane)}) - first
+                    for lane in range(self.used)
+                ]
+                return node.apply(
+                    Op.ADD, node.index(first), self._fill(list(map(node.index, steps)))
+                )
         return part.with_args(args)
 
     def _gather(self, part: Node) -> Node:

@@ -72,7 +72,11 @@ class Walk(NamedTuple):
     def continues(self, outer: Axis, inner: Axis) -> bool:
         """Whether the two loops walk as one would."""
         slopes = self.offset.slope(outer.var), self.offset.slope(inner.var)
-        if slopes[0] is None or slopes[1] is None or not self.indirect.isdisjoint((outer.var, inner.var)):
+        if (
+            slopes[0] is None
+            or slopes[1] is None
+            or not self.indirect.isdisjoint((outer.var, inner.var))
+        ):
             return False
         return slopes[0] is slopes[1] * inner.var.extent
 

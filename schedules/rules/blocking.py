@@ -117,7 +117,9 @@ def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) ->
     work = _Work(batch, height, width, depth, itemsize, tile, strip, pack, fixed, is_window)
     blocks = min(_options(work, machine), key=lambda option: option.cycles)
     places = [[loops.index(loop) for loop in side] for side in (rows, columns)]
-    return Plan(places[0], places[1], panel_operand, tile, packs, copies_rows, transposes, strip, blocks)
+    return Plan(
+        places[0], places[1], panel_operand, tile, packs, copies_rows, transposes, strip, blocks
+    )
 
 
 def _copy_cost(source: Walk, along: Axis, others: Sequence[Axis]) -> float:
@@ -154,7 +156,10 @@ def _options(work: _Work, machine: Machine) -> Iterator[Blocks]:
     depth = None
     if work.pack and work.rows <= _FEW_ROWS // 2 and work.terms > 256:
         # The copy matters most here. It is quickest along long rows, into the first cache.
-        depth, room = 64 if work.rows <= _FEW_ROWS // 4 else 128, machine.l1_bytes * 2 // work.itemsize
+        depth, room = (
+            64 if work.rows <= _FEW_ROWS // 4 else 128,
+            machine.l1_bytes * 2 // work.itemsize,
+        )
     elif work.pack and room // work.terms < tile.columns:
         depth = room // tile.columns // 4
     widest = even_factor(work.columns, min(room // (depth or work.terms), MAX_WIDTH), tile.columns)

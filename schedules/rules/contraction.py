@@ -17,7 +17,7 @@ from schedules.rules.blocking import Plan, factors
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map, vectorize_inner
 from schedules.rules.rows import schedule_rows
-from schedules.rules.steps import arrange, in_parallel, LONGEST_PLAIN_SUM, try_repack
+from schedules.rules.steps import LONGEST_PLAIN_SUM, arrange, in_parallel, try_repack
 from schedules.rules.tiles import prefetch_panels, sum_in_registers
 from schedules.rules.windows import copy_padded, is_plain
 from schedules.stage import Stage
@@ -101,12 +101,19 @@ def _schedule(anchor: Stage, result: Stage, machine: Machine) -> None:
 def _channel(stage: Stage, operand: node.Node) -> Axis | None:
     """A reduce loop long enough that reading along it, not along the taps, repays a transposition."""
     taps = [window.tap for window in forms.windows(operand, stage.reducing)]
-    loops = [loop for loop in stage.reduce_axes if loop.var in operand.vars and loop.var not in taps]
+    loops = [
+        loop for loop in stage.reduce_axes if loop.var in operand.vars and loop.var not in taps
+    ]
     return next((loop for loop in loops if length(loop) >= _MANY_CHANNELS), None)
 
 
 def _tile(
-    worker: Stage, result: Stage, loops: list[Axis], plan: Plan, copies: list[Stage | None], machine: Machine
+    worker: Stage,
+    result: Stage,
+    loops: list[Axis],
+    plan: Plan,
+    copies: list[Stage | None],
+    machine: Machine,
 ) -> tuple[Axis, int]:
     """Returns the loop over tasks, and how many of them share each row."""
     *batch, rows, columns = loops
@@ -114,13 +121,19 @@ def _tile(
     row_blocks, rows = result.split(rows, blocks.height)
     width = _open_width(worker, columns, plan, machine) if _is_open(worker) else blocks.width
     column_blocks, columns = result.split(columns, width)
-    panels, tile_columns = worker.split(columns if worker is result else worker.axes[-1], tile.columns)
+    panels, tile_columns = worker.split(
+        columns if worker is result else worker.axes[-1], tile.columns
+    )
     own_batch = batch if worker is result else list(worker.axes[:-2])
     own_rows = [row_blocks, rows] if worker is result else [worker.axes[-2]]
 
-    panel_operand, row_operand = (factors(worker)[side] for side in (plan.panel_operand, 1 - plan.panel_operand))
+    panel_operand, row_operand = (
+        factors(worker)[side] for side in (plan.panel_operand, 1 - plan.panel_operand)
+    )
     walk = analysis.reads(worker, row_operand)[0]
-    terms = sorted(without_units(analysis.reduce_loops(worker)), key=lambda loop: -walk.stride(loop))
+    terms = sorted(
+        without_units(analysis.reduce_loops(worker)), key=lambda loop: -walk.stride(loop)
+    )
     packed = None
     if plan.packs:
         layout = [*own_batch, *[column_blocks] * (worker is result), panels, *terms, tile_columns]
@@ -140,7 +153,9 @@ def _tile(
     innermost = sum_in_registers(worker, [*depths, *inner], terms, tile_rows, tile_columns)
 
     # Neighbouring tasks go to one thread, so the larger operand is the one that is divided.
-    by_rows = bool(packed and packed.is_constant) and length(row_blocks, rows) > length(column_blocks, columns)
+    by_rows = bool(packed and packed.is_constant) and length(row_blocks, rows) > length(
+        column_blocks, columns
+    )
     order = [row_blocks, column_blocks] if by_rows else [column_blocks, row_blocks]
     repeats = length(column_blocks)
     place = None if worker is result else _finish(result, rows, columns, plan, machine)
@@ -167,10 +182,11 @@ def _open_width(stage: Stage, columns: Axis, plan: Plan, machine: Machine) -> Si
     """As many columns as fit the cache, but few enough that every core gets some."""
     step = plan.tile.columns
     terms = product(axis.var.extent for axis in stage.reduce_axes)
-    room = Index.of(machine.l2_bytes // 2 // stage.tensor.dtype.itemsize // step) // maximum(terms, 1)
-    panels = columns.var.extent.ceildiv(step)
-    rounds = maximum(panels.ceildiv(maximum(minimum(room, blocking.MAX_WIDTH // step), 1) * machine.cores), 1)
-    return as_size(maximum(panels.ceildiv(rounds * machine.cores), 1) * step)
+    room = Index.of(machine.l2_bytes // 2 // stage.tensor.dtype.itemsize // step) // maximum(
+        terms, 1
+    )
+    share = columns.var.extent.ceildiv(step * machine.cores)
+    return as_size(maximum(minimum(minimum(room, share), blocking.MAX_WIDTH // step), 1) * step)
 
 
 def _finish(result: Stage, rows: Axis, columns: Axis, plan: Plan, machine: Machine) -> Axis:
@@ -201,7 +217,9 @@ def _store_columns_last(result: Stage, plan: Plan) -> None:
     """Spare an inner tensor the transposition, by storing it the way that it is computed."""
     position, _ = result.position()
     column = analysis.spatial_loops(result)[plan.columns[-1]].var
-    result.reorder_storage(*sorted(stored_axes(result), key=lambda a: column in position[a.var].vars))
+    result.reorder_storage(
+        *sorted(stored_axes(result), key=lambda a: column in position[a.var].vars)
+    )
     plan.transposes, plan.strip = False, plan.tile.rows
 
 
@@ -213,15 +231,16 @@ def _copy(stage: Stage, operand: node.Node, loops: Sequence[Axis]) -> Stage | No
 
 def _schedule_pack(stage: Stage, machine: Machine) -> None:
     """Copy in the order of the source, whose rows are the ones that are far apart."""
-    source = analysis.reads(stage)[0]
+    source, lengths = analysis.reads(stage)[0], analysis.lengths(stage)
     *outer, columns = stage.axes
+    outer = [loop for loop in outer if lengths[loop] > 1]
     if source.stride(columns) == 1:
         outer.sort(key=lambda loop: -source.stride(loop))
     arrange(stage, [*outer, columns])
-    vectorize_inner(stage, [*without_units(outer), columns], machine)
-    if source.stride(columns) == 1 and len(outer := without_units(outer)) > 1:
+    vectorize_inner(stage, [*outer, columns], machine)
+    if source.stride(columns) == 1 and outer:
         # Each row gives only a few cache lines, too few for the processor to see a stream.
-        stage.prefetch(source.tensor, outer[-1], _PREFETCH_ROWS, along=outer[-2])
+        stage.prefetch(source.tensor, outer[-1], _PREFETCH_ROWS, along=outer[0])
 
 
 def _own_axes(stage: Stage) -> list[list[Axis]]:
@@ -229,7 +248,12 @@ def _own_axes(stage: Stage) -> list[list[Axis]]:
     a, b = factors(stage)
     grouped = _group_sizes(stage)
     return [
-        [x for x in stage.axes if x.var in mine.vars and (x.var not in theirs.vars or grouped.get(x, (0, None))[1] is theirs)]
+        [
+            x
+            for x in stage.axes
+            if x.var in mine.vars
+            and (x.var not in theirs.vars or grouped.get(x, (0, None))[1] is theirs)
+        ]
         for mine, theirs in ((a, b), (b, a))
     ]
 
@@ -245,7 +269,12 @@ def _group_sizes(stage: Stage) -> dict[Axis, tuple[int, node.Node]]:
             atom = atoms.pop() if len(atoms) == 1 else None
             if atom and atom.kind is Kind.DIV and atom.args[0] is axis.var.index:
                 size = atom.args[1].value
-                if size and (axis.var.extent % size).value == 0 and axis.var in other.vars and axis not in found:
+                if (
+                    size
+                    and (axis.var.extent % size).value == 0
+                    and axis.var in other.vars
+                    and axis not in found
+                ):
                     found[axis] = size, operand
     return found
 

@@ -43,13 +43,21 @@ def inline_stages(schedule: Schedule) -> None:
     for stage in reversed(schedule.stages):  # readers first, so that both sides of a diamond merge
         if stage.is_reduction or stage.is_output:
             continue
-        uses = [(r, load) for r in stage.readers for load in node.loads(r.body) if load.attr is stage.tensor]
+        uses = [
+            (r, load)
+            for r in stage.readers
+            for load in node.loads(r.body)
+            if load.attr is stage.tensor
+        ]
         parts = list(node.walk(stage.body))
         if any(index.op is not Op.INDEX for _, load in uses for index in load.args[1:]):
             continue
         if any(part.op is Op.CHECK for part in parts):
             continue  # a bad index is an error wherever it is, even where nothing reads the result
-        if any(len(list(node.walk(reader.body))) + len(uses) * len(parts) > _MAX_NODES for reader, _ in uses):
+        if any(
+            len(list(node.walk(reader.body))) + len(uses) * len(parts) > _MAX_NODES
+            for reader, _ in uses
+        ):
             continue
         grows = size(stage.tensor) > max(map(size, stage.inputs), default=0)
         is_folded = schedule.is_constant(stage.tensor) and not grows
@@ -79,7 +87,9 @@ def has_reuse(stage: Stage) -> bool:
         return False
     axes = set(stage.axis_vars)
     sides = forms.factors(stage.body)
-    is_contraction = sides is not None and all((a.vars - b.vars) & axes for a, b in (sides, sides[::-1]))
+    is_contraction = sides is not None and all(
+        (a.vars - b.vars) & axes for a, b in (sides, sides[::-1])
+    )
     return is_contraction or any(forms.windows(x, stage.reducing) for x in stage.body.args)
 
 
@@ -95,7 +105,9 @@ def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
         stage = max(candidates, key=rank.__getitem__)
         candidates.remove(stage)
         is_inner = not stage.is_output and all(reader in follows for reader in stage.readers)
-        if not is_inner or schedule.is_constant(stage.tensor) != schedule.is_constant(result.tensor):
+        if not is_inner or schedule.is_constant(stage.tensor) != schedule.is_constant(
+            result.tensor
+        ):
             continue
         if has_reuse(stage):
             if not group.members and _is_epilogue(result, stage):
@@ -113,7 +125,9 @@ def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
     return group
 
 
-def _followers(stage: Stage, follows: dict[Stage, dict[Var, Var]], shared: list[Var]) -> dict[Var, Var]:
+def _followers(
+    stage: Stage, follows: dict[Stage, dict[Var, Var]], shared: list[Var]
+) -> dict[Var, Var]:
     """The axis of `stage` that every read of it indexes with exactly each shared axis."""
     uses = [(r, x) for r in stage.readers for x in node.loads(r.body) if x.attr in stage.outputs]
     found = {}

@@ -9,8 +9,13 @@ from schedules.rules import analysis
 from schedules.rules.analysis import even_factor, length, without_units
 from schedules.rules.fusion import Group
 from schedules.rules.steps import (
-    PARALLEL_CYCLES, arrange, in_parallel, is_worth_threads, merge_contiguous, task_count,
-)  # fmt: skip
+    PARALLEL_CYCLES,
+    arrange,
+    in_parallel,
+    is_worth_threads,
+    merge_contiguous,
+    task_count,
+)
 from schedules.stage import Stage
 from te.expr import Axis
 
@@ -27,7 +32,9 @@ def inherit_layout(group: Group) -> None:
             continue
         source = walks[0].tensor
         if list(stage.schedule.storage_order(source)) != list(range(source.ndim)):
-            order = sorted(stage.axes, key=lambda a: -walks[0].stride(a) if a in axes else -analysis.IRREGULAR)
+            order = sorted(
+                stage.axes, key=lambda a: -walks[0].stride(a) if a in axes else -analysis.IRREGULAR
+            )
             stage.reorder_storage(*order)
 
 
@@ -40,7 +47,10 @@ def schedule_map(stage: Stage, machine: Machine) -> None:
     across = _transposed_loop(stage, loops)
     outer = [loop for loop in loops[:-1] if loop != across]
     if across is not None:
-        factors = (even_factor(length(x), _TRANSPOSED_BLOCK, analysis.lanes(stage, machine)) for x in (across, loops[-1]))
+        factors = (
+            even_factor(length(x), _TRANSPOSED_BLOCK, analysis.lanes(stage, machine))
+            for x in (across, loops[-1])
+        )
         *blocks, across, along = stage.tile(across, loops[-1], *factors)
         vectorize_inner(stage, [across, along], machine)
         in_parallel(stage, [*outer, *blocks], cycles * 4, machine)
@@ -51,13 +61,21 @@ def schedule_map(stage: Stage, machine: Machine) -> None:
     # Tasks are whole iterations of the outer loops, and pieces of the next one.
     tasks = task_count(cycles, machine) * 2
     cut = 0
-    while cut < len(outer) and _least(loops[: cut + 1]) < tasks and cycles / length(*loops[: cut + 1]) > PARALLEL_CYCLES / 4:
+    while (
+        cut < len(outer)
+        and _least(loops[: cut + 1]) < tasks
+        and cycles / length(*loops[: cut + 1]) > PARALLEL_CYCLES / 4
+    ):
         cut += 1
     each = cycles / length(*loops[: cut + 1])
     multiple = CACHE_LINE if cut == len(outer) else 1
     is_fixed = loops[cut].var.extent.value is not None
     wanted = int(PARALLEL_CYCLES / 2 / each) + 1
-    factor = even_factor(length(loops[cut]), wanted, multiple) if is_fixed else -(-wanted // multiple) * multiple
+    factor = (
+        even_factor(length(loops[cut]), wanted, multiple)
+        if is_fixed
+        else -(-wanted // multiple) * multiple
+    )
     pieces, loops[cut] = stage.split(loops[cut], factor)
     stage.vectorize(loops[-1])
     in_parallel(stage, [*loops[:cut], pieces], cycles, machine)
@@ -98,7 +116,7 @@ def _transposed_loop(stage: Stage, loops: Sequence[Axis]) -> Axis | None:
     for walk in analysis.reads(stage):
         if walk.stride(loops[-1]) > NEARBY:
             for loop in loops[:-1]:
-                if walk.stride(loop) == 1:
+                if walk.stride(loop) == 1 and loop.var.extent.hi > NEARBY:
                     return loop
     return None
 

@@ -71,7 +71,13 @@ def schedule_inner_reduction(stage: Stage, loops: Sequence[Axis], machine: Machi
 
 
 def _along_rows(
-    stage: Stage, outer: list[Axis], rows: Axis | None, terms: list[Axis], again: list[Axis], tile: list[Axis], machine: Machine
+    stage: Stage,
+    outer: list[Axis],
+    rows: Axis | None,
+    terms: list[Axis],
+    again: list[Axis],
+    tile: list[Axis],
+    machine: Machine,
 ) -> None:
     main, *others = analysis.reads(stage) or [analysis.write(stage)]
     shared = [w for w in others if w.uses(terms[-1]) and (rows is None or not w.uses(rows))]
@@ -93,16 +99,25 @@ def _along_rows(
 
 
 def _along_columns(
-    stage: Stage, outer: list[Axis], along: Axis, width: int, terms: list[Axis], again: list[Axis], tile: list[Axis],
-    main: Walk, machine: Machine,
-) -> None:  # fmt: skip
+    stage: Stage,
+    outer: list[Axis],
+    along: Axis,
+    width: int,
+    terms: list[Axis],
+    again: list[Axis],
+    tile: list[Axis],
+    main: Walk,
+    machine: Machine,
+) -> None:
     lanes = analysis.lanes(stage, machine)
-    is_open = any(axis.var.extent.terms for axis in stage.axes)
     is_near = main.stride(along) <= NEARBY
     vectors = max(min(machine.registers * 3 // 4 // length(*tile), 8), 1) if is_near else 1
     # An edge of unknown width takes code for each vector.
-    vectors = max(vectors // len(stage.outputs) // (2 if is_open else 1), 1)
-    tiles, vector = stage.split(along, even_factor(width, vectors * lanes, lanes))
+    vectors = max(vectors // len(stage.outputs) // (2 if along.var.extent.terms else 1), 1)
+    tiles, vector = stage.split(
+        along,
+        vectors * lanes if along.var.extent.terms else even_factor(width, vectors * lanes, lanes),
+    )
     outer.remove(along)
     is_short = all(loop.var.extent.value for loop in terms) and length(*terms) <= _UNROLLED_TERMS
     inner: list[Axis] = []
@@ -126,5 +141,7 @@ def _lay_along(stage: Stage, walk: Walk, terms: Sequence[Axis], machine: Machine
     if len(loads) == 1 and not walk.indirect and walk.tensor.ndim == 2:
         copy = stage.schedule[stage.schedule.cache_read(walk.tensor, readers=stage)]
         if copy.place is None:
-            copy.reorder_storage(*reversed([copy.axes[d] for d in stage.schedule.storage_order(walk.tensor)]))
+            copy.reorder_storage(
+                *reversed([copy.axes[d] for d in stage.schedule.storage_order(walk.tensor)])
+            )
             schedule_map(copy, machine)

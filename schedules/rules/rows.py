@@ -14,7 +14,8 @@ from schedules.rules.reductions import ROWS, row_loop, schedule_inner_reduction
 from schedules.rules.steps import arrange, in_parallel, task_count
 from schedules.stage import Stage
 from te import node
-from te.expr import Axis
+from te.expr import Axis, Size, as_size
+from te.index import maximum, minimum
 from te.node import Op
 
 # These do not depend on the number of cores, so neither does the order of a sum.
@@ -44,8 +45,12 @@ def _schedule_blocks(group: Group, machine: Machine) -> None:
     if shared:
         is_rows = not main.is_reduction or row_loop(main, machine) is not None
         cut = len(shared) - 1
-        blocks, block = result.split(shared[cut], _block(group, main, shared, is_rows, cycles, machine))
-        inner = [block if axis == shared[cut] else axis for axis in inner if axis not in shared[:cut]]
+        blocks, block = result.split(
+            shared[cut], _block(group, main, shared, is_rows, cycles, machine)
+        )
+        inner = [
+            block if axis == shared[cut] else axis for axis in inner if axis not in shared[:cut]
+        ]
         tasks = in_parallel(result, [*shared[:cut], blocks], cycles, machine)
         for member in group.members:
             member.compute_at(result, tasks)
@@ -80,7 +85,7 @@ def _overlap_memory(stage: Stage, loops: list[Axis], machine: Machine) -> bool:
 
 def _block(
     group: Group, main: Stage, shared: list[Axis], is_rows: bool, cycles: float, machine: Machine
-) -> int:
+) -> Size:
     """How many steps of the innermost shared axis to compute at a time."""
     extent, itemsize = length(shared[-1]), main.tensor.dtype.itemsize
     pieces = -(-task_count(cycles, machine) // length(*shared[:-1]))
@@ -90,10 +95,18 @@ def _block(
     if is_rows:
         # Several short rows keep the processor busy while each waits for its reduction.
         limit = machine.l1_bytes // 4 // step_bytes if is_reread else machine.l1_bytes // 32
-        multiple = lanes if limit >= lanes and extent >= lanes * pieces else 1 if is_reread else ROWS
+        multiple = (
+            lanes if limit >= lanes and extent >= lanes * pieces else 1 if is_reread else ROWS
+        )
     else:
-        limit = machine.l2_bytes // 4 // step_bytes if is_reread else machine.l1_bytes // 4 // itemsize
+        limit = (
+            machine.l2_bytes // 4 // step_bytes if is_reread else machine.l1_bytes // 4 // itemsize
+        )
         pieces, multiple = min(pieces, machine.cores), 2 * lanes
+        if (width := shared[-1].var.extent).terms and not is_reread:
+            multiple *= 4
+            units = minimum(width.ceildiv(pieces * multiple), max(limit // multiple, 1))
+            return as_size(maximum(units, 1) * multiple)
     return even_factor(extent, min(limit, -(-extent // pieces)), multiple)
 
 
@@ -105,7 +118,11 @@ def _split_long(stage: Stage, machine: Machine) -> Stage | None:
     main = walks[0]
     spatial = [loop for loop in analysis.spatial_loops(stage) if main.uses(loop)]
     is_rows = row_loop(stage, machine) is not None
-    tasks = length(*spatial) if is_rows else length(*spatial) * stage.tensor.dtype.itemsize // _MIN_STRIP
+    tasks = (
+        length(*spatial)
+        if is_rows
+        else length(*spatial) * stage.tensor.dtype.itemsize // _MIN_STRIP
+    )
     is_open = any(loop.var.extent.hi > _CHUNK and loop.var.extent.terms for loop in terms)
     outer = max(terms, key=main.stride)
     others = length(*terms) // length(outer)

@@ -30,7 +30,9 @@ def arrange(stage: Stage, loops: Sequence[Axis]) -> None:
         stage.reorder(*order)
 
 
-def merge_contiguous(stage: Stage, loops: Sequence[Axis], walks: Sequence[Walk], keep: set[object]) -> list[Axis]:
+def merge_contiguous(
+    stage: Stage, loops: Sequence[Axis], walks: Sequence[Walk], keep: set[object]
+) -> list[Axis]:
     """Fuse each run of `loops` that all `walks` go through as one. Loops in `keep` stay apart."""
     runs: list[list[Axis]] = []
     for loop in loops:
@@ -99,7 +101,9 @@ def limit_rounding(stage: Stage, loops: Sequence[Axis], outer: Sequence[Axis] = 
         stage.subtotal(pending[-1])
         left -= chain
     last = outer or pending
-    is_wide = _most(pending) + (_most(outer) if outer else 0) > left and reducer.dtypes == (FLOAT32,)
+    is_wide = _most(pending) + (_most(outer) if outer else 0) > left and reducer.dtypes == (
+        FLOAT32,
+    )
     if outer or is_wide:
         stage.subtotal(last[-1], wide=is_wide)
     return pending + placed

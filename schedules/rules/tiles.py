@@ -13,7 +13,7 @@ from te.expr import Axis
 from te.tensor import Tensor
 
 _LATENCY = 4  # cycles of a multiply-add; two start in each cycle, and so do two loads
-_MAX_ROWS = 12  # each row needs a register for its address
+_MAX_ROWS = 8  # rows a power of two apart share a set of the first cache, which has no more ways
 _MAX_VECTORS = 4
 _PREFETCH_BYTES = 2560
 
@@ -40,14 +40,18 @@ def choose_tile(rows: int, columns: int, lanes: int, machine: Machine) -> Tile:
     tiles = (
         Tile(height, width * lanes, cover(height, width))
         for width in range(1, min(_MAX_VECTORS, vectors) + 1)
-        for height in range(1, min((machine.registers - width - spare) // width, _MAX_ROWS, rows) + 1)
+        for height in range(
+            1, min((machine.registers - width - spare) // width, _MAX_ROWS, rows) + 1
+        )
     )
     return min(tiles, key=lambda tile: tile.cycles)
 
 
 def _step_cycles(rows: int, vectors: int) -> float:
     # Among tiles that keep the multipliers busy, the one that loads least from the panel wins.
-    return max(rows * vectors / 2, (rows + vectors) / 2, _LATENCY + 0.5) + 0.15 * vectors + 0.03 * rows
+    return (
+        max(rows * vectors / 2, (rows + vectors) / 2, _LATENCY + 0.5) + 0.15 * vectors + 0.03 * rows
+    )
 
 
 def sum_in_registers(

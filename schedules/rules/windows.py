@@ -29,7 +29,9 @@ def try_schedule(group: Group, machine: Machine) -> bool:
         return False
     sides = forms.factors(anchor.body) or anchor.body.args[1:]
     operand = next((side for side in sides if forms.windows(side, anchor.reducing)), None)
-    order = [dim for dim in anchor.schedule.storage_order(result.tensor) if length(result.axes[dim]) > 1]
+    order = [
+        dim for dim in anchor.schedule.storage_order(result.tensor) if length(result.axes[dim]) > 1
+    ]
     if operand is None or not order:
         return False
     cycles = analysis.cycles(anchor, machine)
@@ -96,7 +98,9 @@ def copy_padded(stage: Stage, operand: Node, last: Axis | None = None) -> Stage 
     return try_repack(stage, main.tensor, layout)
 
 
-def _tile_taps(stage: Stage, tiles: Sequence[Axis], tile: Sequence[Axis], accumulators: int) -> None:
+def _tile_taps(
+    stage: Stage, tiles: Sequence[Axis], tile: Sequence[Axis], accumulators: int
+) -> None:
     main = analysis.reads(stage)[0]
     taps = sorted(without_units(analysis.reduce_loops(stage)), key=lambda tap: -main.stride(tap))
     taps = limit_rounding(stage, taps)

@@ -30,19 +30,28 @@ class _Plan(NamedTuple):
 def try_schedule(group: Group, machine: Machine) -> bool:
     anchor, result = group.anchor, group.result
     conv = anchor and winograd.match(anchor)
-    if anchor is None or not conv or min(estimate(conv.channel.extent), estimate(conv.feature.extent)) < 8:
+    if (
+        anchor is None
+        or not conv
+        or min(estimate(conv.channel.extent), estimate(conv.feature.extent)) < 8
+    ):
         return False
     plan = min(_plans(anchor, conv, machine), key=lambda plan: plan.cycles)
     if plan.cycles > 0.85 * length(*anchor.loops) / machine.lanes(FLOAT32) / 2:
         return False
     schedule = anchor.schedule
-    dims = [anchor.axis_vars.index(var) for var in (*conv.batch, conv.rows.place, conv.columns.place, conv.feature)]
+    dims = [
+        anchor.axis_vars.index(var)
+        for var in (*conv.batch, conv.rows.place, conv.columns.place, conv.feature)
+    ]
     stages = winograd.Transformed(*schedule.winograd(anchor.tensor, plan.size))
     if anchor is not result:
         anchor.compute_inline()
     if not result.is_output:
         result.reorder_storage(*(result.axes[dim] for dim in dims))
-    padded, data_rows, data, taps, weight, product, result_rows, tiles = (schedule[x] for x in stages)
+    padded, data_rows, data, taps, weight, product, result_rows, tiles = (
+        schedule[x] for x in stages
+    )
 
     *batch, y, _, _ = (result.axes[dim] for dim in dims)
     if plan.band is None:
@@ -63,7 +72,9 @@ def try_schedule(group: Group, machine: Machine) -> bool:
     *own_batch, tile_y, dy, tile_x, dx, feature = tiles.axes
     _transform(tiles, [*own_batch, tile_y, tile_x], dy, dx, feature, result_rows, (-3, -2), machine)
     *places, u, v, channel = data.axes
-    _transform(data, places, u, v, channel, data_rows, (-3, -2), machine, plan.cycles * (plan.band is None))
+    _transform(
+        data, places, u, v, channel, data_rows, (-3, -2), machine, plan.cycles * (plan.band is None)
+    )
     _multiply(product, weight, taps, plan, machine)
     return True
 
@@ -72,7 +83,8 @@ def _plans(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> list[
     lanes = machine.lanes(FLOAT32)
     batch = length(*map(Axis, conv.batch))
     height, width, channels, features = (
-        estimate(var.extent) for var in (conv.rows.place, conv.columns.place, conv.channel, conv.feature)
+        estimate(var.extent)
+        for var in (conv.rows.place, conv.columns.place, conv.channel, conv.feature)
     )
     plans = []
     for size in winograd.POINTS:
@@ -86,7 +98,9 @@ def _plans(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> list[
             if band and band > 1 and band * row_bytes > machine.l2_bytes * 3 // 4:
                 break
             rows = batch * down * across if band is None else band * across
-            passes = 1 if band is None else -(-batch * -(-down // band) // machine.cores) * machine.cores
+            passes = (
+                1 if band is None else -(-batch * -(-down // band) // machine.cores) * machine.cores
+            )
             tile = choose_tile(rows, features, lanes, machine)
             multiply = tile.cycles * points * channels
             # What does not stay in the second cache comes from the last, partly while multiplying.
@@ -99,9 +113,16 @@ def _plans(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> list[
 
 
 def _transform(
-    stage: Stage, places: list[Axis], rolled: Axis, unrolled: Axis, channel: Axis, first: Stage,
-    first_dims: tuple[int, int], machine: Machine, cycles: float = 0,
-) -> None:  # fmt: skip
+    stage: Stage,
+    places: list[Axis],
+    rolled: Axis,
+    unrolled: Axis,
+    channel: Axis,
+    first: Stage,
+    first_dims: tuple[int, int],
+    machine: Machine,
+    cycles: float = 0,
+) -> None:
     """Two passes over each tile, down its columns in `first` and then along its rows."""
     lanes = machine.lanes(FLOAT32)
     blocks, block = stage.split(channel, even_factor(length(channel), _CHANNEL_BLOCK, lanes))
@@ -127,7 +148,9 @@ def _multiply(product: Stage, weight: Stage, taps: Stage, plan: _Plan, machine: 
     tiles, rows = product.split(product.fuse(*places), plan.tile.rows)
     panels, columns = product.split(feature, plan.tile.columns)
     schedule = product.schedule
-    packed = schedule[schedule.cache_read(weight.tensor, readers=product, layout=[u, v, panels, channel, columns])]
+    packed = schedule[
+        schedule.cache_read(weight.tensor, readers=product, layout=[u, v, panels, channel, columns])
+    ]
     weight.compute_inline()
     schedule_map(taps, machine)
     schedule_map(packed, machine)

@@ -88,7 +88,9 @@ class Kernel:
             return []
         values = [out] if self._is_single else out
         if not isinstance(values, tuple | list) or len(values) != len(self.outputs):
-            raise ArgumentError(f"out= must be a tuple of {len(self.outputs)} arrays, one an output")
+            raise ArgumentError(
+                f"out= must be a tuple of {len(self.outputs)} arrays, one an output"
+            )
         arrays = [as_array(value, x) for value, x in zip(values, self.outputs, strict=True)]
         for value, array, tensor in zip(values, arrays, self.outputs, strict=True):
             check_shape(tensor, array.shape, plan.sizes, "output")
@@ -109,7 +111,13 @@ class Kernel:
         if len(self._plans) >= _MAX_PLANS or self._library.workspace is not workspace:
             self._plans = {}  # they hold on to the old workspace
         outputs = [
-            (np.empty if np.prod(shape, dtype=float) * dtype.itemsize < _ALIGNED_FROM else aligned_empty, shape, dtype)
+            (
+                np.empty
+                if np.prod(shape, dtype=float) * dtype.itemsize < _ALIGNED_FROM
+                else aligned_empty,
+                shape,
+                dtype,
+            )
             for dtype, shape in arrays[self._count :]
         ]
         plan = self._plans[shapes] = _Plan(call, sizes, outputs)

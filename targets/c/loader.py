@@ -41,12 +41,17 @@ def runtime(compiler: Compiler) -> Runtime:
         source = "".join((folder / name).read_text() for name in ("threads.c", "call.c"))
         # Python's own functions are found when the library is loaded.
         lookup = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
-        library = _open(compiler.library(source, ["-pthread", *lookup]), ctypes.PyDLL)
+        library = _open(compiler.library([source], ["-pthread", *lookup]), ctypes.PyDLL)
         with _runtime_lock:
             if not _runtimes:
                 library.tc_set_threads(threads)
-                library.tc_bind.argtypes, library.tc_bind.restype = [ctypes.py_object], ctypes.py_object
-                _runtimes.append(Runtime(library.tc_bind, _address(library.tc_parallel_for), threads))
+                library.tc_bind.argtypes, library.tc_bind.restype = (
+                    [ctypes.py_object],
+                    ctypes.py_object,
+                )
+                _runtimes.append(
+                    Runtime(library.tc_bind, _address(library.tc_parallel_for), threads)
+                )
     return _runtimes[0]
 
 
@@ -73,7 +78,12 @@ class Library:
         workspace = self.workspace
         if CACHE_LINE + size > workspace.size:
             workspace = self.workspace = _new_workspace(size)
-        fields = [_address(self.library.tc_run), self.runtime.parallel_for, workspace.ctypes.data, size]
+        fields = [
+            _address(self.library.tc_run),
+            self.runtime.parallel_for,
+            workspace.ctypes.data,
+            size,
+        ]
         fields += [inputs, len(arrays) - inputs, len(self.constants), len(sizes)]
         fields += [*(array.ctypes.data for array in self.constants), *sizes]
         for dtype, shape in arrays:

@@ -13,7 +13,7 @@ from targets import cache
 from te.errors import CompileError
 
 FLAGS = (
-    *("-std=c11", "-O2", "-fno-math-errno", "-fPIC", "-shared", "-pipe"),
+    *("-std=c11", "-O2", "-fno-math-errno", "-fPIC", "-pipe"),
     # Multiply-adds are fused only where the code asks for it, so the optimizer cannot change results.
     "-ffp-contract=off",
     # The code is vectorized and unrolled already. A second attempt takes time, and GCC's keeps
@@ -41,30 +41,42 @@ class Compiler:
     command: tuple[str, ...]
     identity: str  # changes when the compiler does, and costs no process to find
 
-    def library(self, source: str, flags: Sequence[str] = ()) -> str:
-        """The name in the cache of the shared library for `source`, compiled if need be."""
+    def library(self, units: Sequence[str], flags: Sequence[str] = ()) -> str:
+        """The name in the cache of the shared library made of these C files, compiled if need be."""
         # Named by content: a process that loaded a path once would never load it anew.
-        name = f"{cache.key(self.identity, *FLAGS, *flags, source)}.so"
-        if cache.read(name) is None:
-            with cache.staging() as scratch:
-                (scratch / "kernel.c").write_text(source, encoding="utf-8")
-                self._run([*FLAGS, *flags, "kernel.c", "-o", "kernel.so", "-lm"], scratch)
-                cache.write(name, (scratch / "kernel.so").read_bytes())
+        name = f"{cache.key(self.identity, *FLAGS, *flags, *units)}.so"
+        if cache.read(name) is not None:
+            return name
+        with cache.staging() as scratch:
+            files = [f"unit{number}.c" for number in range(len(units))]
+            for file, text in zip(files, units, strict=True):
+                (scratch / file).write_text(text, encoding="utf-8")
+            if files[1:]:
+                self._run([[*FLAGS, *flags, "-c", file] for file in files], scratch)
+                files = [file.replace(".c", ".o") for file in files]
+            self._run([[*FLAGS, *flags, "-shared", *files, "-o", "kernel.so", "-lm"]], scratch)
+            if not (scratch / "kernel.so").exists():
+                raise CompileError(f"{self.command[0]} wrote no library; {_INSTALL}")
+            cache.write(name, (scratch / "kernel.so").read_bytes())
         return name
 
-    def _run(self, arguments: Sequence[str], folder: Path) -> None:
+    def _run(self, calls: Sequence[Sequence[str]], folder: Path) -> None:
+        """Run the compiler with each list of arguments, all at once."""
         import subprocess
+        from concurrent.futures import ThreadPoolExecutor
 
-        command = [*self.command, *arguments]
-        try:
-            done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
-        except OSError as error:
-            raise CompileError(f"{self.command[0]} cannot be run ({error}); {_INSTALL}") from error
-        if done.returncode or not (folder / "kernel.so").exists():
-            raise CompileError(
-                f"the C compiler failed with status {done.returncode}: {shlex.join(command)}\n"
-                + done.stderr[:4000]
-            )
+        def run(arguments: Sequence[str]) -> None:
+            command = [*self.command, *arguments]
+            try:
+                done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
+            except OSError as error:
+                raise CompileError(f"{command[0]} cannot be run ({error}); {_INSTALL}") from error
+            if done.returncode:
+                failure = f"the C compiler failed with status {done.returncode}"
+                raise CompileError(f"{failure}: {shlex.join(command)}\n{done.stderr[:4000]}")
+
+        with ThreadPoolExecutor(len(calls)) as pool:
+            list(pool.map(run, calls))
 
 
 def find_compiler() -> Compiler:

@@ -14,7 +14,6 @@ from te.ops.reductions import average, reduce
 from te.tensor import Tensor
 from te.text import show_shape
 
-
 # A NaN spoils its row through exp anyway, so the quicker maximum that may miss one will do.
 _plain_max = reduction.comm_reducer(
     lambda a, b: functions.if_then_else(a > b, a, b), -float("inf"), "max"
@@ -27,7 +26,10 @@ def softmax(x: Tensor, axis: int = -1) -> Tensor:
     axis = check_axis("softmax", axis, x.ndim)
     peak = reduce("softmax_max", _plain_max, x, axis, keepdims=True)
     powers = elementwise(
-        lambda v, m: call("exp_nonpositive", widened(v) - m, like="exp"), x, peak, name="softmax_exp"
+        lambda v, m: call("exp_nonpositive", widened(v) - m, like="exp"),
+        x,
+        peak,
+        name="softmax_exp",
     )
     scale = reduce("softmax_scale", lambda v, k: 1 / reduction.sum(v, k), powers, axis, True)
     return elementwise(lambda p, s: (p * s).astype(x.dtype), powers, scale, name="softmax")
