@@ -1,0 +1,45 @@
+# Each target sets up the virtual environment with the extras that it needs, and no more.
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+ARGS ?=
+
+.PHONY: demo test test-system test-all lint bench resnet clean
+
+demo: $(VENV)/installed-demo
+	$(BIN)/python examples/demo.py
+
+test: $(VENV)/installed-test
+	$(BIN)/python -m pytest -n auto -m "not system_tools" $(ARGS)
+
+# The tests that need Clang, qemu and the other tools that .ci/run installs.
+test-system: $(VENV)/installed-test
+	$(BIN)/python -m pytest -n auto -m system_tools $(ARGS)
+
+# Whole tables and thousands of fresh random cases. This takes hours.
+test-all: $(VENV)/installed-test
+	TENSORC_TEST_ALL=1 $(BIN)/python -m pytest -n auto --hypothesis-profile=long $(ARGS)
+
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/installed-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+resnet: $(VENV)/installed-bench
+	$(BIN)/python examples/resnet18.py $(ARGS)
+
+clean:
+	rm -rf $(VENV) build *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+# An editable install compiles no bytecode, which would slow every import where Python may not write it.
+$(VENV)/installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter demo,$*),,[$*])"
+	$(BIN)/python -m compileall -q te schedules codegen targets tensorc
+	touch $@
