@@ -1,5 +1,12 @@
-"""Hypothesis draws the same examples on every run. `--hypothesis-profile=long` draws new ones."""
+"""The tests get a cache folder of their own, and Hypothesis draws the same examples on every run.
 
+`--hypothesis-profile=long` draws new ones, and takes the big tables whole.
+"""
+
+import os
+import tempfile
+
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -14,3 +21,11 @@ settings.register_profile(
     "long", settings.get_profile("repeatable"), derandomize=False, max_examples=5000
 )
 settings.load_profile("repeatable")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    # The workers of pytest-xdist start later, and so inherit the folder.
+    if not os.environ.get("TENSORC_CACHE_DIR"):
+        folder = tempfile.TemporaryDirectory(prefix="tensorc-tests-")
+        config.add_cleanup(folder.cleanup)
+        os.environ["TENSORC_CACHE_DIR"] = folder.name
