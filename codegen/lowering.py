@@ -91,9 +91,9 @@ class _Lowering:
                     for tensor in guest.outputs:
                         block = (Allocate(self.storage(tensor).buffer, block),)
             for tensor, at, along, distance in stage.prefetches:
-                if at is loop.source:
+                if at is loop.source and self._is_allocated(tensor, stage, at):
                     reads = [load for load in node.loads(*placed) if load.attr is tensor]
-                    if tensor in stage.root.outputs and tensor.dims == stage.op.dims:
+                    if tensor in stage.root.outputs and tensor.dims == stage.tensor.dims:
                         reads = [node.load(tensor, result.position)]
                     ahead = {own.actual[along]: own.actual[along].index + distance}
                     later = (node.substitute(read, ahead) for read in reads)
@@ -144,6 +144,11 @@ class _Lowering:
         types = [*results, *ir.value_types(values, var)]
         widest = max(dtypes.accumulator(dtype).itemsize for dtype in types)
         return min(self.machine.vector_bytes // widest, 1 << (var.extent.hi - 1).bit_length())
+
+    def _is_allocated(self, tensor: Tensor, stage: Stage, loop: Var) -> bool:
+        """Whether `tensor` has a buffer yet when an iteration of `loop` starts."""
+        later = [(stage, var) for var in stage.loop_vars[stage.loop_vars.index(loop) :]]
+        return all(producer.place not in later for producer in self.schedule.producers([tensor]))
 
     def _prefetch(self, read: Node, context: Context) -> Block:
         """Touch each cache line that `read` covers as the loops that are not open yet run."""

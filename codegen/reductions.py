@@ -110,7 +110,7 @@ class ReductionLowering:
         # Where the total is too large for registers, its innermost tile is held in them.
         rolled = [p for p, loop in enumerate(loops) if not (loop.reduces or loop.is_tile)]
         outer, inner = _cut_at_reduction(loops[rolled[-1] + 1 :] if rolled else ())
-        if not inner:
+        if not any(loop.reduces for loop in inner):
             context = self._for(context, total)
             return nest(loops, context, self._merge_term(total, reducer), self.wrap)
 
@@ -174,7 +174,9 @@ class ReductionLowering:
 
 
 def _cut_at_reduction(loops: Sequence[Loop]) -> tuple[Sequence[Loop], Sequence[Loop]]:
-    first = next((place for place, loop in enumerate(loops) if loop.reduces), len(loops))
+    """The loops around an accumulator, and those inside it. It always spans the vector loop."""
+    inside = (place for place, loop in enumerate(loops) if loop.reduces or loop.is_vector)
+    first = next(inside, len(loops))
     return loops[:first], loops[first:]
 
 
@@ -184,7 +186,7 @@ def _tile(loops: Sequence[Loop]) -> list[Loop]:
 
 
 def _room(loop: Loop) -> Index:
-    """The extent of an accumulator along `loop`: whole vectors, which halve evenly if they merge."""
+    """An accumulator's extent along `loop`: whole vectors, which halve evenly if they merge."""
     extent = loop.var.extent
     if not (loop.is_vector and loop.is_tile):
         return extent

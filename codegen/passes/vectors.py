@@ -84,8 +84,8 @@ class _Lanes:
             return ir.branch(
                 node.guarded(statement.condition, self._any(mask)), self.block(statement.body, mask)
             )
-        if not isinstance(statement, Store):
-            return (statement,)
+        if not isinstance(statement, Store):  # a prefetch, for which one lane is enough
+            return ir.substitute((statement,), {self.var: ZERO})
         values = [self.value(node.guarded(value, mask)) for value in statement.values]
         targets = [Access.of(target)._replace(guard=mask) for target in statement.targets]
         if all(map(self._is_consecutive, targets)):
