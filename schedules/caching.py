@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from schedules.loops import Split, solve_loops
+from schedules.loops import Relation, Split, solve_loops
 from te import node
 from te.declare import axes_for
 from te.errors import ScheduleError
@@ -25,7 +25,9 @@ SCOPES = ("local", "shared", "global")  # on a CPU they are alike; compute_at de
 def cache_read(
     schedule: Schedule, tensor: Tensor, scope: str, given: Any, layout: Sequence[Expr] | None
 ) -> Tensor:
-    _check_scope(scope, "cache_read")
+    _check_options("cache_read", scope, layout)
+    if not isinstance(tensor, Tensor):
+        raise ScheduleError(f"cache_read takes a tensor, and not {tensor!r}")
     if given is None:
         readers = [stage for stage in schedule.stages if tensor in stage.inputs]
     else:
@@ -50,7 +52,7 @@ def cache_read(
 
 
 def cache_write(stage: Stage, scope: str, layout: Sequence[Axis] | None) -> Stage:
-    _check_scope(scope, "cache_write")
+    _check_options("cache_write", scope, layout)
     check_divisible(stage, "be cached")
     spatial = [loop for loop in stage.loop_vars if loop not in stage.reducing]
     body, guards, loops = stage.body, list[Index](), list(stage.axis_vars)
@@ -175,7 +177,7 @@ def _repack(tensor: Tensor, reader: Stage, layout: Sequence[Expr]) -> Stage:
 def _entry(reader: Stage, entry: Expr, step: str) -> Var | Index:
     index = None if isinstance(entry, Axis) else as_index(entry)
     if index is None or not index.terms or not index.vars <= set(reader.loop_vars):
-        return reader.loop(entry, f"{step} by")  # type: ignore[arg-type]
+        return reader.loop(entry, f"{step} by")
     return index
 
 
@@ -198,17 +200,19 @@ def _operand(
     for candidates in (largest, reads):
         if len(candidates) == 1:
             return candidates[0]
-    if not reads:
-        used = {v for x in reading if x.op is Op.LOAD for v in node.substitute(x, position).vars}
-        missing = [loop for loop in reader.loop_vars if loop in used and loop not in loops]
-        reader.refuse(step, f"its reads depend on {missing} too; add those to the layout")
-    reader.refuse(step, "it is read in several ways; use cache_read without a layout")
+    if reads:
+        raise reader.refusal(step, "it is read in several ways; use cache_read without a layout")
+    used = {v for x in reading if x.op is Op.LOAD for v in node.substitute(x, position).vars}
+    missing = [loop for loop in reader.loop_vars if loop in used and loop not in loops]
+    raise reader.refusal(step, f"its reads depend on {missing} too; add those to the layout")
 
 
-def _reduces(step: Split | Any, stage: Stage) -> bool:
+def _reduces(step: Relation, stage: Stage) -> bool:
     return (step.parent if isinstance(step, Split) else step.fused) in stage.reducing
 
 
-def _check_scope(scope: Any, step: str) -> None:
+def _check_options(step: str, scope: Any, layout: Any) -> None:
+    if not isinstance(layout, tuple | list | None):
+        raise ScheduleError(f"{step}: the layout must be a list of loops, but is {layout!r}")
     if not isinstance(scope, str) or scope not in SCOPES:
         raise ScheduleError(f"{step}: the scope must be one of {SCOPES}, but is {scope!r}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from schedules.caching import check_divisible, hand_over, renamed
+from schedules.trace import is_integer
 from te import node
 from te.expr import Axis
 
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def rfactor(stage: Stage, axis: Axis, factor_axis: int) -> Stage:
-    """`c[i] = sum(f(i, k, r))` becomes `p[k, i] = sum(f(i, k, r))` over r, `c[i] = sum(p[k, i])`."""
+    """`c[i] = sum(f(i, k, r))` becomes `p[k, i]`, the sum over r, and `c[i] = sum(p[k, i])`."""
     loop = stage.loop(axis, "rfactor")
     step = f"rfactor {loop.name!r}"
     check_divisible(stage, step)
@@ -21,7 +22,7 @@ def rfactor(stage: Stage, axis: Axis, factor_axis: int) -> Stage:
     if loop not in reduce_loops:
         stage.refuse(step, f"it is not one of the reduce loops {reduce_loops}")
     rank = len(stage.axis_vars) + 1
-    if not isinstance(factor_axis, int) or not -rank <= factor_axis < rank:
+    if not is_integer(factor_axis) or not -rank <= factor_axis < rank:
         stage.refuse(step, f"factor_axis must be in {-rank}..{rank - 1}, but is {factor_axis!r}")
 
     position, guards = stage.position()

@@ -22,7 +22,7 @@ class LoopKind(StrEnum):
 
 
 class LoopAxis(Axis):
-    """A stage's handle on a loop. `==` asks whether two are the same loop, so lists of them work."""
+    """A handle on a loop. `==` asks whether two are the same loop, so lists of them work."""
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Axis) and other.var is self.var

@@ -43,15 +43,13 @@ class Schedule:
             self.results[tensor] = position
 
     def __getitem__(self, tensor: Tensor | Stage) -> Stage:
-        op = getattr(tensor, "op", tensor)
+        op = tensor.tensor.op if isinstance(tensor, Stage) else getattr(tensor, "op", tensor)
         stage = self._stages.get(op) if isinstance(op, Operation) else None
         if stage is None or (isinstance(tensor, Stage) and tensor is not stage):
-            is_input = isinstance(op, Operation) and not isinstance(op, Compute)
-            hint = "it has no loops, but cache_read gives a copy that has"
-            names = [stage.name for stage in self.stages]
-            raise ScheduleError(
-                f"{tensor!r} is not a stage of this schedule; {hint if is_input else f'those are {names}'}"
-            )
+            hint = f"those are {[stage.name for stage in self.stages]}"
+            if isinstance(op, Operation) and not isinstance(op, Compute):
+                hint = "it has no loops, but cache_read gives a copy that has"
+            raise ScheduleError(f"{tensor!r} is not a stage of this schedule; {hint}")
         return stage
 
     def __str__(self) -> str:

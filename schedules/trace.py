@@ -13,6 +13,7 @@ from schedules.legality import check_placement
 from te.errors import Error, ScheduleError
 from te.expr import Axis, Expr, as_index, from_index
 from te.index import Atom, Index, Kind, Var, rebuild
+from te.tensor import Operation
 
 if TYPE_CHECKING:
     from schedules.stage import Stage
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 FORMAT = 1
 _Method = TypeVar("_Method", bound=Callable[..., Any])
 _PRIMITIVES: set[str] = set()
+# What reading a document of the wrong form can raise.
+_DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
 def primitive(method: _Method) -> _Method:
@@ -31,6 +34,10 @@ def primitive(method: _Method) -> _Method:
         return self.trace.run(method, self, args, options)
 
     return cast(_Method, step)
+
+
+def is_integer(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
 
 
 class Trace:
@@ -92,7 +99,7 @@ class Trace:
             # Given bytes, the JSON library takes care of byte-order marks.
             document = json.loads(text.encode() if isinstance(text, str) else text)
             version, steps = document["format"], list(document["steps"])
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+        except _DAMAGE as error:
             raise ScheduleError(f"this is not a schedule's JSON: {error!r}") from None
         if version != FORMAT:
             raise ScheduleError(f"the schedule has format {version!r}; this release reads {FORMAT}")
@@ -103,7 +110,7 @@ class Trace:
                 options = {name: self._decode(value) for name, value in step["options"].items()}
                 method = getattr(self._decode({"ref": step["on"]}), step["step"])
                 method(*self._decode(step["args"]), **options)
-            except (Error, LookupError, TypeError, AttributeError, RecursionError) as error:
+            except (Error, *_DAMAGE) as error:
                 cause = error if isinstance(error, Error) else repr(error)
                 raise ScheduleError(f"step {number} does not fit these tensors: {cause}") from None
 
@@ -125,6 +132,8 @@ class Trace:
             return value.item()
         if value is None or isinstance(value, bool | int | str):
             return value
+        if isinstance(value, Operation):  # TVM's `s[c.op]`
+            return self._encode(value.outputs[0])
         return {"ref": self._numbers[value], "name": value.name}
 
     def _decode(self, value: Any) -> Any:
@@ -137,6 +146,8 @@ class Trace:
             return from_index(sum(terms, Index.of(int(value["plus"]))))
         if "of" in value:
             return from_index(rebuild(Kind[value["kind"].upper()], map(self._index, value["of"])))
+        if not 0 <= value["ref"] < len(self._objects):
+            raise ScheduleError(f"they have no {value.get('name', 'such stage')!r}")
         thing = self._objects[value["ref"]]
         return Axis(thing) if isinstance(thing, Var) else thing
 

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from schedules.trace import is_integer
 from te import node
 from te.errors import ScheduleError
 from te.expr import Axis
-from te.index import Var, minimum
+from te.index import MAX_SIZE, Var, minimum
 from te.node import Node, Op
 from te.tensor import Tensor, reduce_axes
 
@@ -24,12 +25,14 @@ def specialize(stages: Sequence[Stage], axis: Axis, at_most: int) -> list[Stage]
     step = f"be specialized on {str(axis)!r}"
     if not isinstance(axis, Axis) or not any(axis.var in stage.loop_vars for stage in stages):
         result.refuse(step, "that is not an axis of these stages")
-    if not axis.var.extent.terms or not isinstance(at_most, int) or at_most < 0:
+    if not axis.var.extent.terms or not is_integer(at_most) or not 0 <= at_most < MAX_SIZE:
         result.refuse(step, "that needs an axis of run-time size, and a limit of 0 or more")
     for stage in stages:
         stage.check_exists(step)
         if stage.relations or stage.place or stage.guests or stage.variant_of:
             stage.refuse(step, "specialize the original stage, before any other step on it")
+
+    at_most = int(at_most)
 
     def shortened(var: Var) -> Var:
         # The same extent where the copy runs, but with a bound that schedules can use.
