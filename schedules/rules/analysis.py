@@ -28,6 +28,11 @@ def length(*loops: Axis) -> int:
     return math.prod(estimate(loop.var.extent) for loop in loops)
 
 
+def is_fixed(*loops: Axis) -> bool:
+    """Whether their lengths are known at build time."""
+    return not any(loop.var.extent.terms for loop in loops)
+
+
 def lengths(stage: Stage) -> dict[Axis, int]:
     """The length of each loop within the region that the stage computes at a time."""
     if stage.place is None:
@@ -53,6 +58,12 @@ def stored_axes(stage: Stage) -> list[Axis]:
     return [stage.axes[dim] for dim in stage.schedule.storage_order(stage.tensor)]
 
 
+def axis_of(stage: Stage, loop: Axis) -> Axis:
+    """The innermost axis that a spatial loop was made from."""
+    position, _ = stage.position()
+    return next((x for x in reversed(stage.axes) if loop.var in position[x.var].vars), loop)
+
+
 class Walk(NamedTuple):
     """The way that an access moves through its tensor as the stage's present loops run."""
 
@@ -69,16 +80,16 @@ class Walk(NamedTuple):
             return IRREGULAR
         return estimate(slope) if slope.terms else abs(slope.const)
 
+    def outermost_first(self, loops: Iterable[Axis]) -> list[Axis]:
+        """The order in which `loops` go through the tensor as it lies in memory."""
+        return sorted(loops, key=self.stride, reverse=True)
+
     def continues(self, outer: Axis, inner: Axis) -> bool:
         """Whether the two loops walk as one would."""
-        slopes = self.offset.slope(outer.var), self.offset.slope(inner.var)
-        if (
-            slopes[0] is None
-            or slopes[1] is None
-            or not self.indirect.isdisjoint((outer.var, inner.var))
-        ):
+        if not self.indirect.isdisjoint((outer.var, inner.var)):
             return False
-        return slopes[0] is slopes[1] * inner.var.extent
+        step = self.offset.slope(inner.var)
+        return step is not None and self.offset.slope(outer.var) is step * inner.var.extent
 
 
 def in_loops(stage: Stage, part: Node) -> Node:
@@ -140,7 +151,7 @@ def without_units(loops: Sequence[Axis]) -> list[Axis]:
 
 
 def even_factor(extent: int, limit: int, multiple: int = 1) -> int:
-    """A multiple of `multiple`, near `limit` or below, that cuts `extent` into nearly equal parts."""
+    """A multiple of `multiple`, about `limit` or less, that cuts `extent` nearly evenly."""
     units = -(-extent // multiple)
     parts = -(-units // max(limit // multiple, 1))
     return -(-units // parts) * multiple

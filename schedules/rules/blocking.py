@@ -11,6 +11,7 @@ from schedules import forms
 from schedules.machine import CACHE_LINE, Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import Walk, even_factor, length, without_units
+from schedules.rules.rounding import with_nominal_cores
 from schedules.rules.steps import is_worth_threads, task_count
 from schedules.rules.tiles import Tile, choose_tile
 from schedules.rules.windows import is_plain
@@ -61,8 +62,10 @@ def factors(stage: Stage) -> tuple[Node, Node]:
 
 
 def plan(anchor: Stage, result: Stage, machine: Machine) -> Plan:
-    options = (_plan(anchor, result, side, machine) for side in (1, 0))
-    return min(options, key=lambda option: option.blocks.cycles)
+    # The way round decides the order of the terms.
+    nominal = with_nominal_cores(machine)
+    side = min((1, 0), key=lambda side: _plan(anchor, result, side, nominal).blocks.cycles)
+    return _plan(anchor, result, side, machine)
 
 
 def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) -> Plan:

@@ -16,8 +16,9 @@ from schedules.rules.analysis import length, stored_axes, without_units
 from schedules.rules.blocking import Plan, factors
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map, vectorize_inner
+from schedules.rules.rounding import LONGEST_PLAIN_SUM
 from schedules.rules.rows import schedule_rows
-from schedules.rules.steps import LONGEST_PLAIN_SUM, arrange, in_parallel, try_repack
+from schedules.rules.steps import arrange, in_parallel, try_repack
 from schedules.rules.tiles import prefetch_panels, sum_in_registers
 from schedules.rules.windows import copy_padded, is_plain
 from schedules.stage import Stage
@@ -159,7 +160,7 @@ def _tile(
     order = [row_blocks, column_blocks] if by_rows else [column_blocks, row_blocks]
     repeats = length(column_blocks)
     place = None if worker is result else _finish(result, rows, columns, plan, machine)
-    tasks = in_parallel(result, [*batch, *order], blocks.cycles * machine.cores, machine)
+    tasks = in_parallel(result, [*batch, *order], blocks.cycles * machine.cores)
     if place is not None:
         worker.compute_at(result, tasks if depths else place)
     if packed_rows and not plan.panels_first:

@@ -53,7 +53,7 @@ def schedule_map(stage: Stage, machine: Machine) -> None:
         )
         *blocks, across, along = stage.tile(across, loops[-1], *factors)
         vectorize_inner(stage, [across, along], machine)
-        in_parallel(stage, [*outer, *blocks], cycles * 4, machine)
+        in_parallel(stage, [*outer, *blocks], cycles * 4)
         return
     if not is_worth_threads(cycles):
         stage.vectorize(loops[-1])
@@ -78,7 +78,7 @@ def schedule_map(stage: Stage, machine: Machine) -> None:
     )
     pieces, loops[cut] = stage.split(loops[cut], factor)
     stage.vectorize(loops[-1])
-    in_parallel(stage, [*loops[:cut], pieces], cycles, machine)
+    in_parallel(stage, [*loops[:cut], pieces], cycles)
 
 
 def schedule_inner_map(stage: Stage, loops: Sequence[Axis], machine: Machine) -> None:

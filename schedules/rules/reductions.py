@@ -7,12 +7,14 @@ spatial one (columns).
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from schedules.machine import Machine
 from schedules.rules import analysis
-from schedules.rules.analysis import Walk, even_factor, length, without_units
+from schedules.rules.analysis import Walk, even_factor, is_fixed, length, without_units
 from schedules.rules.maps import NEARBY, schedule_map
-from schedules.rules.steps import arrange, limit_rounding, merge_contiguous
+from schedules.rules.rounding import limit_rounding
+from schedules.rules.steps import arrange, merge_contiguous
 from schedules.stage import Stage
 from te import node
 from te.expr import Axis
@@ -21,6 +23,19 @@ ROWS = 4  # read together, so that they share the loads of the other operand
 _ACCUMULATORS = 4  # enough to hide the latency of a chain of additions
 _STREAMS = 8  # rows of a wide matrix that are read side by side, which prefetchers can follow
 _UNROLLED_TERMS = 16
+_MAX_COLUMN_VECTORS = 8
+
+
+@dataclass
+class _Nest:
+    """The loops of a reduction, by the part that they play."""
+
+    outer: list[Axis]
+    terms: list[Axis]  # the reduce loops, in the order of the main operand's memory
+    # The main operand is the same all along these two. The tile is unrolled, so that it is loaded
+    # once. A loop of unknown length comes back to it `again`, and finds it in the first cache.
+    tile: list[Axis]
+    again: list[Axis]
 
 
 def row_loop(stage: Stage, machine: Machine) -> Axis | None:
@@ -43,105 +58,102 @@ def row_loop(stage: Stage, machine: Machine) -> Axis | None:
 def schedule_inner_reduction(stage: Stage, loops: Sequence[Axis], machine: Machine) -> None:
     """Schedule the reduce loops together with the spatial `loops`, which are the innermost."""
     lengths = analysis.lengths(stage)
-    loops = [loop for loop in loops if lengths[loop] > 1]
     is_rows = row_loop(stage, machine) is not None
     walks = analysis.reads(stage)
     main = walks[0] if walks else analysis.write(stage)
-    terms = sorted(without_units(analysis.reduce_loops(stage)), key=lambda loop: -main.stride(loop))
-    terms = merge_contiguous(stage, terms, walks, {*analysis.computed_with(stage)})
-    # A loop that the main operand does not use is unrolled, so that it is loaded only once.
-    reusing = [loop for loop in loops if not main.uses(loop)][-1:] if walks else []
-    outer = [loop for loop in loops if loop not in reusing]
-    tile: list[Axis] = []
-    # If its length is not known it stays a loop, which finds the operand in the first cache.
-    again = [loop for loop in reusing if loop.var.extent.terms]
-    for loop in (loop for loop in reusing if loop not in again):
-        blocks, inner = stage.split(loop, even_factor(lengths[loop], machine.registers // 3 + 1))
-        outer, tile = [blocks, *outer], [inner]
-    moving = [loop for loop in outer if main.uses(loop)]
-    along = min(reversed(moving), key=main.stride) if moving else None
+    terms = main.outermost_first(without_units(analysis.reduce_loops(stage)))
+    terms = merge_contiguous(stage, terms, walks, analysis.computed_with(stage))
+    nest = _Nest([loop for loop in loops if lengths[loop] > 1], terms, tile=[], again=[])
+
+    if reusing := [loop for loop in nest.outer if not main.uses(loop)]:
+        _reuse_along(stage, nest, reusing[-1], lengths[reusing[-1]], machine)
+    along = min(filter(main.uses, reversed(nest.outer)), key=main.stride, default=None)
     if is_rows:
-        _along_rows(stage, outer, along, terms, again, tile, machine)
+        _along_rows(stage, nest, along, machine)
     elif along is not None:
-        _along_columns(stage, outer, along, lengths[along], terms, again, tile, main, machine)
+        _along_columns(stage, nest, along, lengths[along], main.stride(along), machine)
     else:
-        arrange(stage, [*outer, *again, *limit_rounding(stage, terms), *tile])
-    for loop in tile:
+        arrange(stage, [*nest.outer, *nest.again, *limit_rounding(stage, terms), *nest.tile])
+    for loop in nest.tile:
         stage.unroll(loop)
 
 
-def _along_rows(
-    stage: Stage,
-    outer: list[Axis],
-    rows: Axis | None,
-    terms: list[Axis],
-    again: list[Axis],
-    tile: list[Axis],
-    machine: Machine,
-) -> None:
+def _reuse_along(stage: Stage, nest: _Nest, loop: Axis, extent: int, machine: Machine) -> None:
+    nest.outer.remove(loop)
+    if is_fixed(loop):
+        blocks, inner = stage.split(loop, even_factor(extent, machine.registers // 3 + 1))
+        nest.outer.insert(0, blocks)
+        nest.tile.append(inner)
+    else:
+        nest.again.append(loop)
+
+
+def _along_rows(stage: Stage, nest: _Nest, rows: Axis | None, machine: Machine) -> None:
     main, *others = analysis.reads(stage) or [analysis.write(stage)]
-    shared = [w for w in others if w.uses(terms[-1]) and (rows is None or not w.uses(rows))]
+    *outer_terms, term = nest.terms
+    shared = [walk for walk in others if walk.uses(term) and (rows is None or not walk.uses(rows))]
     for walk in shared:
-        if walk.stride(terms[-1]) > 1 and main.stride(terms[-1]) == 1:
-            _lay_along(stage, walk, terms, machine)
+        if walk.stride(term) > 1 and main.stride(term) == 1:
+            _lay_along(stage, walk, machine)
     if shared and rows is not None:
-        count = min(ROWS, machine.registers * 3 // 4 // length(*tile))
-        outer[outer.index(rows)], inner = stage.split(rows, count)
-        tile.insert(0, inner)
+        count = min(ROWS, _spare_registers(nest, machine))
+        nest.outer[nest.outer.index(rows)], inner = stage.split(rows, count)
+        nest.tile.insert(0, inner)
+
     lanes = analysis.lanes(stage, machine)
     wanted = _ACCUMULATORS * (2 if shared else 1)
-    vectors = min(max(wanted // length(*tile), 1), _ACCUMULATORS)
-    while vectors > 1 and vectors * lanes * 2 > length(terms[-1]):  # merging them has a cost too
+    vectors = min(max(wanted // length(*nest.tile), 1), _ACCUMULATORS)
+    while vectors > 1 and vectors * lanes * 2 > length(term):  # merging them has a cost too
         vectors //= 2
-    steps, vector = stage.split(terms[-1], vectors * lanes)
-    arrange(stage, [*outer, *again, *limit_rounding(stage, [*terms[:-1], steps]), *tile, vector])
+    steps, vector = stage.split(term, vectors * lanes)
+    levels = limit_rounding(stage, [*outer_terms, steps])
+    arrange(stage, [*nest.outer, *nest.again, *levels, *nest.tile, vector])
     stage.vectorize(vector)
 
 
 def _along_columns(
-    stage: Stage,
-    outer: list[Axis],
-    along: Axis,
-    width: int,
-    terms: list[Axis],
-    again: list[Axis],
-    tile: list[Axis],
-    main: Walk,
-    machine: Machine,
+    stage: Stage, nest: _Nest, along: Axis, width: int, stride: int, machine: Machine
 ) -> None:
-    lanes = analysis.lanes(stage, machine)
-    is_near = main.stride(along) <= NEARBY
-    vectors = max(min(machine.registers * 3 // 4 // length(*tile), 8), 1) if is_near else 1
-    # An edge of unknown width takes code for each vector.
-    vectors = max(vectors // len(stage.outputs) // (2 if along.var.extent.terms else 1), 1)
-    tiles, vector = stage.split(
-        along,
-        vectors * lanes if along.var.extent.terms else even_factor(width, vectors * lanes, lanes),
-    )
-    outer.remove(along)
-    is_short = all(loop.var.extent.value for loop in terms) and length(*terms) <= _UNROLLED_TERMS
-    inner: list[Axis] = []
-    if is_short and not again:
-        terms, inner = [], terms
-    elif width > length(vector) and is_near:
+    lanes, is_near = analysis.lanes(stage, machine), stride <= NEARBY
+    vectors = min(_spare_registers(nest, machine), _MAX_COLUMN_VECTORS) if is_near else 1
+    vectors //= len(stage.outputs)
+    if not is_fixed(along):
+        vectors //= 2  # an edge of unknown width takes code for each vector
+    strip = max(vectors, 1) * lanes
+    # A task's width depends on the cores, so the order of the terms goes by the whole axis.
+    is_wide = is_near and length(analysis.axis_of(stage, along)) > strip
+    factor = even_factor(width, strip, lanes) if is_fixed(along) else strip
+    strips, vector = stage.split(along, factor)
+    nest.outer.remove(along)
+
+    # The terms `before` run outside the loop over strips, and those `within` run inside it.
+    before, terms = list[Axis](), nest.terms
+    if is_fixed(*terms) and length(*terms) <= _UNROLLED_TERMS and not nest.again:
+        within = terms
+        for loop in terms:
+            stage.unroll(loop)
+    elif is_wide and terms:
         # Going all the way down each narrow strip would jump from page to page.
-        terms[-1], streams = stage.split(terms[-1], _STREAMS * (2 if tile else 1))
-        inner = [streams]
-    levels = limit_rounding(stage, [*terms, *inner])
-    cut = len(levels) - len(inner) if inner else 0
-    arrange(stage, [*outer, *levels[:cut], *again, tiles, *levels[cut:], *tile, vector])
-    for loop in inner if not terms else ():
-        stage.unroll(loop)
+        streams = stage.split(terms[-1], _STREAMS * (2 if nest.tile else 1))
+        *before, last = limit_rounding(stage, [*terms[:-1], *streams])
+        within = [last]
+    else:
+        within = limit_rounding(stage, terms)
+    arrange(stage, [*nest.outer, *before, *nest.again, strips, *within, *nest.tile, vector])
     stage.vectorize(vector)
 
 
-def _lay_along(stage: Stage, walk: Walk, terms: Sequence[Axis], machine: Machine) -> None:
+def _spare_registers(nest: _Nest, machine: Machine) -> int:
+    """How many accumulators each step of the tile can have."""
+    return max(machine.registers * 3 // 4 // length(*nest.tile), 1)
+
+
+def _lay_along(stage: Stage, walk: Walk, machine: Machine) -> None:
     """Copy a small operand so that it is contiguous along the rows, if it is read plainly."""
-    loads = [load for load in node.loads(stage.body) if load.attr is walk.tensor]
-    if len(loads) == 1 and not walk.indirect and walk.tensor.ndim == 2:
-        copy = stage.schedule[stage.schedule.cache_read(walk.tensor, readers=stage)]
-        if copy.place is None:
-            copy.reorder_storage(
-                *reversed([copy.axes[d] for d in stage.schedule.storage_order(walk.tensor)])
-            )
-            schedule_map(copy, machine)
+    schedule, tensor = stage.schedule, walk.tensor
+    loads = [load for load in node.loads(stage.body) if load.attr is tensor]
+    is_whole = not any(producer.place for producer in schedule.producers([tensor]))
+    if len(loads) == 1 and not walk.indirect and tensor.ndim == 2 and is_whole:
+        copy = schedule[schedule.cache_read(tensor, readers=stage)]
+        copy.reorder_storage(*(copy.axes[dim] for dim in reversed(schedule.storage_order(tensor))))
+        schedule_map(copy, machine)

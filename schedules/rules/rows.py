@@ -11,6 +11,7 @@ from schedules.rules.analysis import even_factor, length, stored_axes, without_u
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map
 from schedules.rules.reductions import ROWS, row_loop, schedule_inner_reduction
+from schedules.rules.rounding import limit_merged_rounding
 from schedules.rules.steps import arrange, in_parallel, task_count
 from schedules.stage import Stage
 from te import node
@@ -25,9 +26,13 @@ _MIN_STRIP = 2048  # bytes of each row that a task should read in one go
 
 
 def schedule_rows(group: Group, machine: Machine) -> None:
-    if (anchor := group.anchor) and (partials := _split_long(anchor, machine)):
+    anchor = group.anchor
+    if anchor and (partials := _split_long(anchor, machine)):
         _schedule_blocks(Group.of(partials), machine)
-    _schedule_blocks(group, machine)
+        _schedule_blocks(group, machine)
+        limit_merged_rounding(partials, anchor)
+    else:
+        _schedule_blocks(group, machine)
 
 
 def _schedule_blocks(group: Group, machine: Machine) -> None:
@@ -51,7 +56,7 @@ def _schedule_blocks(group: Group, machine: Machine) -> None:
         inner = [
             block if axis == shared[cut] else axis for axis in inner if axis not in shared[:cut]
         ]
-        tasks = in_parallel(result, [*shared[:cut], blocks], cycles, machine)
+        tasks = in_parallel(result, [*shared[:cut], blocks], cycles)
         for member in group.members:
             member.compute_at(result, tasks)
     for stage in stages:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from schedules.machine import Machine
 from schedules.rules.analysis import estimate, size
-from schedules.rules.steps import arrange, limit_rounding
+from schedules.rules.rounding import limit_rounding
+from schedules.rules.steps import arrange
 from schedules.stage import Stage
 from te.expr import Axis
 from te.tensor import Tensor

@@ -14,7 +14,8 @@ from schedules.rules import analysis
 from schedules.rules.analysis import even_factor, length, stored_axes, without_units
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map
-from schedules.rules.steps import arrange, in_parallel, limit_rounding, task_count, try_repack
+from schedules.rules.rounding import limit_rounding
+from schedules.rules.steps import arrange, in_parallel, task_count, try_repack
 from schedules.stage import Stage
 from te import node
 from te.expr import Axis, Expr, from_index
@@ -60,7 +61,7 @@ def try_schedule(group: Group, machine: Machine) -> bool:
         tiles.append(pair[0])
         tile.append(pair[1])
     arrange(result, [*tiles, *tile])
-    tasks = in_parallel(result, [*outer, blocks], cycles, machine)
+    tasks = in_parallel(result, [*outer, blocks], cycles)
     if anchor is not result:
         anchor.compute_at(result, tiles[-1])
         _mark_tile(result, tile)

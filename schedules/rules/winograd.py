@@ -10,6 +10,7 @@ from schedules.rules import analysis
 from schedules.rules.analysis import estimate, even_factor, length, stored_axes
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map
+from schedules.rules.rounding import with_nominal_cores
 from schedules.rules.steps import arrange, in_parallel
 from schedules.rules.tiles import Tile, choose_tile, prefetch_panels, sum_in_registers
 from schedules.stage import Stage
@@ -17,6 +18,7 @@ from te.dtypes import FLOAT32
 from te.expr import Axis
 
 _CHANNEL_BLOCK = 64  # of a transform, so that its middle step stays in the first cache
+_FEWEST_CHANNELS = 8
 _BYTES_PER_CYCLE = 8  # that a core gets from the last cache
 
 
@@ -29,15 +31,9 @@ class _Plan(NamedTuple):
 
 def try_schedule(group: Group, machine: Machine) -> bool:
     anchor, result = group.anchor, group.result
-    conv = anchor and winograd.match(anchor)
-    if (
-        anchor is None
-        or not conv
-        or min(estimate(conv.channel.extent), estimate(conv.feature.extent)) < 8
-    ):
+    if anchor is None or (conv := winograd.match(anchor)) is None:
         return False
-    plan = min(_plans(anchor, conv, machine), key=lambda plan: plan.cycles)
-    if plan.cycles > 0.85 * length(*anchor.loops) / machine.lanes(FLOAT32) / 2:
+    if (plan := _choose(anchor, conv, machine)) is None:
         return False
     schedule = anchor.schedule
     dims = [
@@ -60,7 +56,7 @@ def try_schedule(group: Group, machine: Machine) -> bool:
     else:
         bands, band = result.split(y, plan.size * plan.band)
     inner = [band if axis == y else axis for axis in stored_axes(result) if axis not in batch]
-    tasks = in_parallel(result, [*batch, bands], plan.cycles, machine)
+    tasks = in_parallel(result, [*batch, bands], plan.cycles)
     tiles.compute_at(result, tasks)
     result_rows.compute_at(result, tasks)
     if plan.band is not None:
@@ -77,6 +73,19 @@ def try_schedule(group: Group, machine: Machine) -> bool:
     )
     _multiply(product, weight, taps, plan, machine)
     return True
+
+
+def _choose(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> _Plan | None:
+    """The quickest plan, or None if the direct form is about as quick."""
+    if min(estimate(conv.channel.extent), estimate(conv.feature.extent)) < _FEWEST_CHANNELS:
+        return None
+    # The form and the size of its tile decide the rounding.
+    nominal = min(_plans(anchor, conv, with_nominal_cores(machine)), key=lambda plan: plan.cycles)
+    direct = length(*anchor.loops) / machine.lanes(FLOAT32) / 2
+    if nominal.cycles > 0.85 * direct:
+        return None
+    plans = (plan for plan in _plans(anchor, conv, machine) if plan.size == nominal.size)
+    return min(plans, key=lambda plan: plan.cycles)
 
 
 def _plans(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> list[_Plan]:
@@ -132,7 +141,7 @@ def _transform(
     stage.vectorize(vector)
     first.compute_at(stage, blocks)
     if cycles:
-        in_parallel(stage, places, cycles, machine)
+        in_parallel(stage, places, cycles)
 
     own_unrolled, own_rolled = (first.axes[dim] for dim in first_dims)
     steps, vector = first.split(first.axes[-1], lanes)
@@ -157,4 +166,4 @@ def _multiply(product: Stage, weight: Stage, taps: Stage, plan: _Plan, machine: 
     innermost = sum_in_registers(product, [u, v, panels, tiles], [channel], rows, columns)
     prefetch_panels(product, packed.tensor, innermost, machine)
     if plan.band is None:
-        in_parallel(product, [u, v], plan.cycles, machine)
+        in_parallel(product, [u, v], plan.cycles)

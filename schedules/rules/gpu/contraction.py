@@ -1,0 +1,133 @@
+"""Matrix products and convolutions on a GPU.
+
+A work-group computes a block of results. For each slice of the terms it loads both operands into
+local memory, and each work-item then adds to a small tile in its registers. The results of a tile
+are a group's width apart, so that neighbouring work-items touch neighbouring addresses.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from schedules import forms
+from schedules.machine import Machine
+from schedules.rules import analysis
+from schedules.rules.analysis import length, without_units
+from schedules.rules.fusion import Group
+from schedules.rules.gpu.maps import schedule_map
+from schedules.rules.gpu.steps import fused, group_size, in_levels, outermost, over_group
+from schedules.rules.operands import factors, own_axes, split_groups
+from schedules.rules.steps import arrange, try_repack
+from schedules.stage import Stage
+from te.expr import Axis
+
+_SKINNY = 4  # with so few rows or columns, the large operand is better read once, in place
+_DEPTH = 16  # terms in local memory at a time
+_TILE = 4  # results a side for each work-item
+
+
+class _Side(NamedTuple):
+    """The rows or the columns. Loops are named by their position among the spatial loops."""
+
+    places: list[int]
+    items: int
+    tile: int
+
+
+def try_schedule(group: Group, machine: Machine) -> bool:
+    anchor, result = group.anchor, group.result
+    if anchor is None or not forms.factors(anchor.body) or not without_units(anchor.reduce_axes):
+        return False
+    if min(length(*axes) for axes in own_axes(anchor)) <= _SKINNY:
+        return False
+    stages = list(dict.fromkeys((anchor, result)))
+    split_groups(anchor, stages)
+    rows, columns = _plan(anchor, result, machine)
+    loops = {stage: _tile(stage, rows, columns) for stage in stages}
+    schedule = anchor.schedule
+    worker = schedule[schedule.cache_write(anchor.tensor, "private", layout=loops[anchor])]
+    if anchor is not result:
+        anchor.compute_inline()
+
+    *blocks, y, x, tile_y, tile_x = loops[result]
+    groups = result.fuse(*blocks)
+    for loop, binding in ((groups, "group.x"), (y, "item.y"), (x, "item.x")):
+        result.bind(loop, binding)
+    result.unroll(tile_y)
+    result.unroll(tile_x)
+    worker.compute_at(result, x)
+    _sum_slices(worker, length(y, x), machine)
+    return True
+
+
+def _plan(anchor: Stage, result: Stage, machine: Machine) -> tuple[_Side, _Side]:
+    loops, stored = analysis.spatial_loops(anchor), analysis.write(result)
+    strides = [stored.stride(loop) for loop in analysis.spatial_loops(result)]
+    a, b = factors(anchor)
+    sides = [
+        sorted(
+            (p for p, loop in enumerate(loops) if loop.var in mine.vars - theirs.vars),
+            key=lambda place: -strides[place],
+        )
+        for mine, theirs in ((a, b), (b, a))
+    ]
+    sides.sort(key=lambda places: -strides[places[-1]])  # the columns are stored side by side
+    height, width = (length(*(loops[place] for place in side)) for side in sides)
+    size = group_size(machine)
+    down = min(1 << (math.isqrt(size).bit_length() - 1), group_size(machine, height))
+    across = min(size // down, group_size(machine, width))
+    tiles = [min(-(-extent // items), _TILE) for extent, items in ((height, down), (width, across))]
+    # Smaller tiles make more groups, when there would be too few to fill the device.
+    if length(*loops) < machine.cores * down * across * math.prod(tiles):
+        tiles = [min(tile, _TILE // 2) for tile in tiles]
+    return _Side(sides[0], down, tiles[0]), _Side(sides[1], across, tiles[1])
+
+
+def _tile(stage: Stage, rows: _Side, columns: _Side) -> list[Axis]:
+    """The spatial loops as (*blocks, item y, item x, tile y, tile x)."""
+    loops = analysis.spatial_loops(stage)
+    batch = [loop for p, loop in enumerate(loops) if p not in rows.places + columns.places]
+    parts = []
+    for side in (rows, columns):
+        rest, items = stage.split(fused(stage, [loops[place] for place in side.places]), side.items)
+        parts.append((*stage.split(rest, side.tile), items))
+    blocks, tiles, items_yx = zip(*parts, strict=True)
+    order = [*batch, *blocks, *items_yx, *tiles]
+    outermost(stage, order)
+    return order
+
+
+def _sum_slices(stage: Stage, items: int, machine: Machine) -> None:
+    *blocks, y, x, tile_y, tile_x = stage.axes
+    walks = [analysis.reads(stage, operand)[0] for operand in factors(stage)]
+    terms = sorted(without_units(stage.reduce_axes), key=lambda k: -min(w.stride(k) for w in walks))
+    is_along = [walk.stride(terms[-1]) == 1 for walk in walks]
+    term = fused(stage, terms)
+    copies = []
+    for operand, walk, along_terms in zip(factors(stage), walks, is_along, strict=True):
+        own = [tile_x, x] if operand.vars & {x.var, tile_x.var} else [tile_y, y]
+        layout = [*(loop for loop in blocks if loop.var in operand.vars), term, *own]
+        copies.append((try_repack(stage, walk.tensor, layout, "shared"), along_terms))
+
+    slices, term = stage.split(term, _DEPTH)
+    levels = in_levels(stage, slices, inner_chain=0)
+    if stage.body.attr.reducer.is_float_sum and length(slices) > 8:
+        stage.subtotal(levels[-1])
+    arrange(stage, [*levels, term, tile_y, tile_x])
+    stage.unroll(tile_y)
+    stage.unroll(tile_x)
+    for copy, along_terms in copies:
+        if copy:
+            _load_together(copy, stage, levels[-1], along_terms, items, machine)
+
+
+def _load_together(
+    copy: Stage, reader: Stage, at: Axis, along_terms: bool, items: int, machine: Machine
+) -> None:
+    if copy.is_constant:  # packed at build time, so each slice is read from one place
+        schedule_map(copy, machine)
+        copy, along_terms = copy.schedule[copy.schedule.cache_read(copy.tensor, "shared")], False
+    copy.compute_at(reader, at)
+    term, *own = copy.axes[-3:]
+    over_group(copy, [*own, term] if along_terms else [term, *own], items)

@@ -1,0 +1,289 @@
+"""Random declarations, of the structures that the default rules tell apart, and random machines."""
+
+import math
+import random
+from dataclasses import replace
+
+import numpy as np
+
+import te
+from schedules.machine import INSTRUCTION_SETS
+from te import dtypes, ops
+
+SMALL = (1, 1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 33, 64, 67)
+LARGE = (*SMALL, 96, 100, 128, 251, 256, 512, 1009, 1024, 4096, 4099, 40000, 300000)
+FLOATS = ("float32",) * 6 + ("float64", "float16", "bfloat16")
+DTYPES = (*FLOATS, "float32", "int8", "uint8", "int16", "int32", "int64", "bool")
+TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
+
+
+def random_machine(seed):
+    pick = random.Random(f"machine {seed}").choice
+    return replace(
+        pick(list(INSTRUCTION_SETS.values())),
+        cores=pick((1, 2, 3, 16, 96)),
+        l1_bytes=pick((16, 32, 48, 128)) * 1024,
+        l2_bytes=pick((16, 256, 512, 2048)) * 1024,
+    )
+
+
+class Graph:
+    """`inputs` and `outputs` of a family. No tensor has much more than `limit` elements."""
+
+    def __init__(self, family, seed, limit=100_000):
+        self.random = random.Random(f"{family.__name__} {seed}")
+        self.data = np.random.default_rng(seed)
+        self.pick, self.limit = self.random.choice, limit
+        self.run_time_share = self.pick((0, 0, 0.3, 0.7))
+        self.inputs, self.sizes = [], {}
+        outputs = family(self)
+        self.outputs = outputs if isinstance(outputs, list) else [outputs]
+
+    def chance(self, probability=0.5):
+        return self.random.random() < probability
+
+    def extents(self, count, least=0):
+        while True:
+            choices = self.pick((SMALL, LARGE))
+            found = [max(self.pick(choices) * self.chance(0.98), least) for _ in range(count)]
+            if math.prod(max(extent, 1) for extent in found) <= self.limit:
+                return found
+
+    def size(self, extent, least=0):
+        """`extent`, or a run-time size that is called at `extent` and at a small value."""
+        if not self.chance(self.run_time_share):
+            return extent
+        size = te.var(f"n{len(self.sizes)}")
+        self.sizes[str(size)] = (extent, max(min(extent, self.pick((0, 1, 1, 2, 4, 5))), least))
+        return size
+
+    def shape(self, rank, least=0):
+        return [self.size(extent, least) for extent in self.extents(rank, least)]
+
+    def values(self, shape, dtype):
+        dtype = dtypes.as_dtype(dtype)
+        if dtype.name in TOLERANCES:
+            return self.data.standard_normal(shape, "float32").astype(dtype)
+        return self.data.integers(0 if dtype == "bool" else -100, 100, shape).astype(dtype)
+
+    def placeholder(self, shape, dtype="float32"):
+        self.inputs.append(te.placeholder(shape, dtype, f"x{len(self.inputs)}"))
+        return self.inputs[-1]
+
+    def operand(self, shape, dtype="float32", constant=0.4):
+        is_fixed = all(isinstance(extent, int) for extent in shape)
+        if is_fixed and math.prod(shape) < 2**21 and self.chance(constant):
+            return te.constant(self.values(shape, dtype))
+        return self.placeholder(shape, dtype)
+
+    def transposed(self, shape, dtype):
+        """An operand that may be stored with its axes in another order."""
+        order = list(range(len(shape)))
+        if self.chance(0.6):
+            return self.operand(shape, dtype)
+        self.random.shuffle(order)
+        stored = self.operand([shape[axis] for axis in order], dtype)
+        return ops.transpose(stored, np.argsort(order).tolist())
+
+    def epilogue(self, y):
+        if y.dtype == "bool" or self.chance(0.4):
+            return y
+        shape = [e if isinstance(e, int) or str(e) in self.sizes else 1 for e in y.shape]
+        other = self.operand([e if self.chance() else 1 for e in shape], y.dtype)
+        z = ops.relu(ops.add(y, other))
+        return self.pick((z, z, z, [y, z], ops.transpose(z), ops.astype(z, "float64")))
+
+    def calls(self):
+        """The arguments of one call, or of three if there are run-time sizes."""
+        for turn in range(3 if self.sizes else 1):
+            sizes = {
+                name: pair[turn] if turn < 2 else self.pick(pair)
+                for name, pair in self.sizes.items()
+            }
+            yield [
+                self.values([sizes.get(str(extent), extent) for extent in x.shape], x.dtype)
+                for x in self.inputs
+            ]
+
+    def check(self, kernel):
+        """Integers are exact. Floats are within a tolerance of the largest result."""
+        for arrays in self.calls():
+            with np.errstate(all="ignore"):
+                wanted = te.evaluate(self.inputs, self.outputs, *arrays)
+            tensors = [*self.inputs, *self.outputs]
+            tolerance = max(TOLERANCES.get(x.dtype.name, 0) for x in tensors)
+            for actual, expected in zip(kernel(*arrays), wanted, strict=True):
+                assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
+                if actual.dtype.name not in TOLERANCES:
+                    np.testing.assert_array_equal(actual, expected)
+                    continue
+                actual, expected = actual.astype("float64"), expected.astype("float64")
+                scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
+                np.testing.assert_allclose(actual, expected, 0, tolerance * scale)
+
+
+def matmul(g):
+    dtype, rank = g.pick(DTYPES), g.pick((0, 0, 0, 1, 2))
+    *batch, m, k, n = g.shape(rank + 3)
+    a, b = ([e if g.chance(0.7) else 1 for e in batch][g.pick((0, 0, 1)) :] for _ in "ab")
+    if g.chance(0.15):
+        x = g.operand([*a, k, k], dtype)
+        return g.epilogue(ops.matmul(x, x))
+    left = g.transposed([*a, m, k] if g.chance(0.85) else [k], dtype)
+    right = g.transposed([*b, k, n] if g.chance(0.85) else [k], dtype)
+    return g.epilogue(ops.matmul(left, right))
+
+
+def einsum(g):
+    """A reduction of one to three operands, each over some of the axes in any order."""
+    dtype, rank, terms = g.pick(DTYPES[:-1]), g.pick((0, 1, 2, 2, 3, 4)), g.pick((1, 1, 2, 3))
+    shape = g.shape(rank + terms, least=1)
+    count = g.pick((1, 2, 2, 2, 2, 3))
+    used = [g.random.sample(range(len(shape)), g.random.randint(1, len(shape))) for _ in "abc"]
+    used = used[:count]
+    shape = [e if any(dim in dims for dims in used) else 3 for dim, e in enumerate(shape)]
+    operands = [g.operand([shape[dim] for dim in dims], dtype) for dims in used]
+    starts = [g.pick((0, 0, 0, 2)) for _ in range(terms)]
+    axes = [te.reduce_axis((s, s + e), "k") for s, e in zip(starts, shape[rank:], strict=True)]
+    reducer, is_masked = g.pick((te.sum, te.sum, te.sum, te.max)), rank and g.chance(0.15)
+
+    def element(*spatial):
+        at = [*spatial, *(axis - start for axis, start in zip(axes, starts, strict=True))]
+        value, *rest = (x[tuple(at[d] for d in dims)] for x, dims in zip(operands, used, strict=True))
+        value = math.prod(rest, start=value)
+        return reducer(te.if_then_else(at[-1] <= at[0], value, 0) if is_masked else value, axes)
+
+    return g.epilogue(te.compute(shape[:rank], element))
+
+
+def _window(g, rank):
+    """Taps, options, and the shape of an image that the window fits."""
+    if g.chance(0.3):
+        taps, stride, dilation = [3] * rank, [1] * rank, [1] * rank
+    else:
+        taps, stride, dilation = (
+            [g.pick(choices) for _ in range(rank)]
+            for choices in ((1, 1, 2, 3, 3, 5, 7), (1, 1, 2, 3), (1, 1, 1, 2))
+        )
+    padding = [(g.pick((0, t // 2)), g.pick((0, t // 2))) for t in taps]
+    spans = [(t - 1) * d + 1 for t, d in zip(taps, dilation, strict=True)]
+    room = int((g.limit / 100) ** (1 / rank))
+    image = [g.size(s + g.pick((0, 2, g.random.randint(0, room))), least=s) for s in spans]
+    return taps, {"stride": stride, "padding": padding, "dilation": dilation}, image
+
+
+def conv(g):
+    dtype = g.pick(DTYPES[:-1])
+    taps, options, image = _window(g, g.pick((1, 2, 2, 2, 3)))
+    groups = g.pick((1, 1, 1, 2, 3, 16))
+    choices = (1, 1, 2, 4, 8) if groups > 1 else (1, 3, 8, 16, 17, 32, 40)
+    scale = g.pick((1, 1, 8)) if g.limit > 10**7 else 1
+    channels, filters = g.pick(choices) * scale, g.pick(choices) * scale
+    if groups == 1 and g.chance(0.2):
+        channels, filters = g.size(channels), g.size(filters)
+    batch = g.size(g.pick((1, 1, 2, 3)))
+    x = g.operand([batch, channels * groups if groups > 1 else channels, *image], dtype, 0.1)
+    w = g.operand([filters * groups if groups > 1 else filters, channels, *taps], dtype, 0.6)
+    return g.epilogue(ops.conv(x, w, groups=groups, **options))
+
+
+def conv_by_hand(g):
+    """Channels last, with the padding as a stage of its own."""
+    taps, stride, pad = g.pick((1, 3, 3, 3, 5)), g.pick((1, 1, 2)), g.pick((0, 1))
+    batch, c, o = g.size(g.pick((1, 2))), g.pick((1, 3, 16, 33)), g.pick((1, 8, 16, 35))
+    h, w = (g.size(g.pick((5, 8, 14, 23)), least=taps) for _ in "hw")
+    x, is_depthwise, is_flipped = g.placeholder([batch, h, w, c]), g.chance(0.3), g.chance(0.2)
+    weight = g.operand([taps, taps, c, o], constant=0.6)
+
+    def pad_element(n, i, j, k):
+        inside = (i >= pad) & (i < h + pad) & (j >= pad) & (j < w + pad)
+        return te.if_then_else(inside, x[n, i - pad, j - pad, k], fill)
+
+    fill = g.pick((0.0, 0.0, 1.0))
+    padded = te.compute([batch, h + 2 * pad, w + 2 * pad, c], pad_element)
+    ky, kx, k = te.reduce_axis(taps), te.reduce_axis(taps), te.reduce_axis(c)
+
+    def element(n, i, j, f):
+        dy, dx = (taps - 1 - ky, taps - 1 - kx) if is_flipped else (ky, kx)
+        at = (n, i * stride + dy, j * stride + dx)
+        if is_depthwise:
+            return te.sum(padded[*at, f] * weight[ky, kx, f, 0], [ky, kx])
+        return te.sum(padded[*at, k] * weight[ky, kx, k, f], [ky, kx, k])
+
+    image = [(extent + 2 * pad - taps) // stride + 1 for extent in (h, w)]
+    return g.epilogue(te.compute([batch, *image, c if is_depthwise else o], element))
+
+
+def pool(g):
+    taps, options, image = _window(g, g.pick((1, 2, 2, 3)))
+    shape = [g.size(g.pick((1, 2))), g.size(g.pick((1, 3, 16, 21))), *image]
+    operator = g.pick((ops.max_pool, ops.avg_pool))
+    x = g.transposed(shape, g.pick(FLOATS if operator is ops.avg_pool else DTYPES[:-1]))
+    return g.epilogue(operator(x, taps, ceil_mode=g.chance(0.3), **options))
+
+
+def reduction(g):
+    rank = g.pick((1, 2, 2, 3, 4))
+    x = g.transposed(g.shape(rank, least=1), g.pick(DTYPES))
+    axes = tuple(g.random.sample(range(rank), g.random.randint(1, rank)))
+    operator = g.pick((ops.sum, ops.sum, ops.mean, ops.max, ops.argmin))
+    return g.epilogue(operator(x, axes, keepdims=g.chance()))
+
+
+def _softmax_by_hand(x, axis):
+    powers = ops.exp(ops.subtract(x, ops.max(x, axis, keepdims=True)))
+    return ops.divide(powers, ops.sum(powers, axis, keepdims=True))
+
+
+def _center(x, axis):
+    return ops.subtract(x, ops.mean(x, axis, keepdims=True))
+
+
+def normalization(g):
+    rank = g.pick((1, 2, 2, 3, 4))
+    x = g.transposed(g.shape(rank, least=1), g.pick(FLOATS))
+    operator = g.pick((ops.softmax, ops.layer_norm, ops.logsumexp, _softmax_by_hand, _center))
+    return g.epilogue(operator(x, axis=g.random.randrange(rank)))
+
+
+def movement(g):
+    shape, dtype = g.shape(g.pick((0, 1, 2, 2, 3, 4))), g.pick(DTYPES)
+    x = g.transposed(shape, dtype)
+    if g.chance():
+        x = ops.maximum(x, g.transposed([e if g.chance(0.7) else 1 for e in shape], dtype))
+    return g.epilogue(ops.transpose(x) if g.chance() else x)
+
+
+def network(g):
+    """A few layers on an image. Inner tensors change layout, and some are outputs too."""
+    x = g.placeholder([g.size(g.pick((1, 2))), g.pick((3, 16)), *[g.pick((6, 14, 17))] * 2])
+
+    def weights(*shape):
+        return te.constant(g.values(shape, "float32") / np.float32(math.prod(shape[1:]) ** 0.5))
+
+    def convolve(x):
+        taps, groups = g.pick((1, 3, 3)), g.pick((1, 1, 1, x.shape[1]))
+        w = weights(g.pick((8, 16, 24)) if groups == 1 else groups, x.shape[1] // groups, taps, taps)
+        return ops.conv(x, w, padding=taps // 2, stride=g.pick((1, 1, 2)), groups=groups)
+
+    def residual(x):
+        return ops.add(x, ops.conv(x, weights(x.shape[1], x.shape[1], 3, 3), padding=1))
+
+    layers = (
+        *(convolve, convolve, convolve, residual, ops.relu, ops.tanh),
+        lambda x: ops.max_pool(x, 3, stride=2, padding=1),
+        lambda x: ops.softmax(x, g.pick((1, 2, 3))),
+        lambda x: _center(x, g.pick((1, 3, (2, 3)))),
+        lambda x: ops.multiply(x, ops.sigmoid(ops.global_avg_pool(x))),
+        lambda x: ops.transpose(x, (0, *g.random.sample((1, 2, 3), 3))),
+        lambda x: ops.matmul(x, ops.transpose(weights(g.pick((1, 5, 16)), x.shape[3]))),
+        lambda x: ops.matmul(ops.tanh(x), ops.transpose(x, (0, 1, 3, 2))),
+    )
+    outputs = []
+    for _ in range(g.random.randint(2, 5)):
+        outputs += [x] * g.chance(0.15)
+        x = g.pick(layers)(x)
+    return [*outputs, x]
+
+
+FAMILIES = (matmul, einsum, conv, conv_by_hand, pool, reduction, normalization, movement, network)

@@ -1,0 +1,93 @@
+"""A float32 sum of any length is within 1e-5 of its summed magnitudes."""
+
+import ml_dtypes
+import numpy as np
+import pytest
+
+import tensorc
+from tensorc import ops, te
+
+ALMOST_HALF_ULP = np.float32(2.0**-24 * 0.999)  # of 1, so that adding it to 1 changes nothing
+
+
+def hard_terms(count):
+    """Terms whose rounding errors all go the same way."""
+    yield np.full(count, 0.1, "float32")
+    yield np.r_[1, np.full(count - 1, ALMOST_HALF_ULP)].astype("float32")
+    # Each subtotal of a later run of terms is lost too, for any length that a run may have.
+    for first_run, run in ((128, 128), (4096, 128), (4096, 4096), (2**15, 2**15)):
+        terms = np.full(count, ALMOST_HALF_ULP / run)
+        terms[:first_run], terms[0] = ALMOST_HALF_ULP, 1
+        yield terms
+
+
+def declare(shape, run_time):
+    return [te.var(f"n{dim}") if run_time else extent for dim, extent in enumerate(shape)]
+
+
+def assert_accurate(actual, terms):
+    np.testing.assert_allclose(actual, terms.sum(dtype="float64"), rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("run_time", [False, True])
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((5_000_000,), 0),
+        ((3, 1_000_003), 1),
+        ((40, 131_072), 1),
+        ((1_000_003, 3), 0),
+        ((16_384, 256), 0),
+        ((300, 9000), 0),
+    ],
+)
+def test_sums(shape, axis, run_time):
+    x = te.placeholder(declare(shape, run_time))
+    kernel = tensorc.build([x], ops.sum(x, axis))
+    for terms in hard_terms(shape[axis]):
+        column = terms.reshape([-1 if dim == axis else 1 for dim in range(len(shape))])
+        assert_accurate(kernel(np.broadcast_to(column, shape)), terms)
+
+
+@pytest.mark.parametrize("run_time", [False, True])
+def test_a_sum_over_several_axes(run_time):
+    shape = (70, 300, 90)
+    x = te.placeholder(declare(shape, run_time))
+    kernel = tensorc.build([x], ops.sum(ops.transpose(x, (1, 0, 2))))
+    for terms in hard_terms(70 * 300 * 90):
+        assert_accurate(kernel(terms.reshape(shape)), terms)
+
+
+@pytest.mark.parametrize("sizes", ["fixed", "run-time", "constant"])
+def test_products_with_many_terms(sizes):
+    any_size = None
+    for m, k, n in (7, 100_000, 20), (64, 4096, 24), (1, 16_384, 256), (9, 300_000, 1):
+        ones = np.ones((k, n), "float32")
+        rows, terms, columns = declare((m, k, n), sizes == "run-time")
+        a = te.placeholder((rows, terms))
+        b = te.constant(ones) if sizes == "constant" else te.placeholder((terms, columns))
+        inputs, rest = ([a], []) if sizes == "constant" else ([a, b], [ones])
+        kernel = any_size or tensorc.build(inputs, ops.matmul(a, b))
+        any_size = kernel if sizes == "run-time" else None
+        for row in hard_terms(k):
+            assert_accurate(kernel(np.broadcast_to(row, (m, k)), *rest), row)
+
+
+def test_a_product_whose_inner_reduce_axis_is_the_long_one():
+    count = 1_000_000
+    a, b = te.placeholder((6, 2, count)), te.placeholder((2, count, 6))
+    p, q = te.reduce_axis(2), te.reduce_axis(count)
+    c = te.compute((6, 6), lambda i, j: te.sum(a[i, p, q] * b[p, q, j], [p, q]))
+    kernel, ones = tensorc.build([a, b], c), np.ones(b.shape, "float32")
+    for terms in hard_terms(2 * count):
+        assert_accurate(kernel(np.broadcast_to(terms.reshape(2, count), a.shape), ones), terms)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
+def test_16_bit_floats_accumulate_in_float32(dtype):
+    count = 2**15  # in either type, adding 1 stops having an effect long before
+    a, b = te.placeholder((8, count), dtype), te.placeholder((count, 8), dtype)
+    sums = [ops.sum(a, 1), ops.sum(b, 0), ops.matmul(a, b), ops.multiply(ops.mean(a), count)]
+    for result in tensorc.build([a, b], sums)(np.ones(a.shape, dtype), np.ones(b.shape, dtype)):
+        assert result.dtype == dtype
+        np.testing.assert_array_equal(result.astype("float64"), count)

@@ -1,0 +1,126 @@
+"""The rules go by the structure of a formula, and take time in proportion to the graph."""
+
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from schedules.machine import INSTRUCTION_SETS
+from schedules.rules import apply_defaults
+from schedules.schedule import Schedule
+from tensorc import ops, te
+
+MACHINE = replace(INSTRUCTION_SETS["avx2"], cores=4)
+
+
+def scheduled(outputs):
+    return apply_defaults(Schedule(outputs), MACHINE)
+
+
+def tiling(outputs):
+    """The loops of every stage, without their names."""
+    return [
+        [(str(x.extent), stage.kinds.get(x)) for x in stage.loop_vars]
+        for stage in scheduled(outputs).stages
+    ]
+
+
+def stored_whole(outputs):
+    return [x for x in scheduled(outputs).stages if x.place is None and not x.is_constant]
+
+
+def weights(*shape):
+    return te.constant(np.ones(shape, "float32"))
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(512, 512, 512), (67, 71, 73), (1, 1024, 1024)])
+def test_a_matmul_by_hand_is_tiled_like_the_librarys(m, k, n):
+    a, b, r = te.placeholder((m, k)), te.placeholder((k, n)), te.reduce_axis(k)
+    by_hand = te.compute((m, n), lambda i, j: te.sum(a[i, r] * b[r, j], r))
+    assert tiling(by_hand) == tiling(ops.matmul(a, b))
+
+
+@pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 1)])
+def test_a_convolution_by_hand_is_tiled_like_the_librarys(taps, stride):
+    x, w = te.placeholder((1, 32, 30, 30)), weights(64, 32, taps, taps)
+    library = ops.conv(x, w, stride=stride)
+    c, ky, kx = te.reduce_axis(32), te.reduce_axis(taps), te.reduce_axis(taps)
+
+    def element(n, o, i, j):
+        return te.sum(x[n, c, i * stride + ky, j * stride + kx] * w[o, c, ky, kx], [c, ky, kx])
+
+    assert tiling(te.compute(library.shape, element)) == tiling(library)
+
+
+def test_a_chain_is_one_loop():
+    x = te.placeholder((4, 5, 6))
+    y = ops.relu(x)
+    assert tiling(ops.add(ops.multiply(y, 2), ops.negative(y))) == [[("120", "vectorized")]]
+
+
+@pytest.mark.parametrize(
+    "anchor",
+    [
+        lambda x: ops.matmul(x, weights(28, 64)),
+        lambda x: ops.conv(x, weights(64, 32, 1, 1)),
+        lambda x: ops.conv(x, weights(64, 32, 3, 3)),
+        lambda x: ops.max_pool(x, 3, padding=1),
+        lambda x: ops.sum(x, 3),
+    ],
+)
+def test_an_epilogue_is_fused(anchor):
+    y = ops.relu(ops.add(anchor(te.placeholder((1, 32, 28, 28))), 1))
+    assert [stage.tensor for stage in stored_whole(y)] == [y]
+
+
+def chain(count):
+    x = te.placeholder((64, 64))
+    for step in range(count):
+        x = ops.add(x, step) if step % 2 else ops.tanh(x)
+    return x
+
+
+def diamonds(count):
+    x = te.placeholder((64, 64))
+    for _ in range(count):
+        x = ops.add(ops.tanh(x), x)
+    return x
+
+
+def fan(count):
+    x = y = ops.exp(te.placeholder((64, 64)))
+    for _ in range(count):
+        y = ops.add(ops.matmul(y, y), x)
+    return y
+
+
+def layers(count):
+    x, w = te.placeholder((1, 8, 8, 8)), weights(8, 8, 3, 3)
+    for step in range(count):
+        x = ops.softmax(x) if step % 3 == 2 else ops.relu(ops.add(ops.conv(x, w, padding=1), x))
+    return x
+
+
+def calls_to_schedule(outputs):
+    """A measure of time that does not depend on what else the computer is doing."""
+    count = 0
+
+    def tally(*_):
+        nonlocal count
+        count += 1
+
+    previous = sys.getprofile()
+    sys.setprofile(tally)
+    try:
+        scheduled(outputs)
+    finally:
+        sys.setprofile(previous)
+    return count
+
+
+@pytest.mark.parametrize(
+    ("graph", "count"), [(chain, 2000), (diamonds, 500), (fan, 150), (layers, 300)]
+)
+def test_time_is_nearly_linear(graph, count):
+    assert calls_to_schedule(graph(count)) < 6 * calls_to_schedule(graph(count // 5))
