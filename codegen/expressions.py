@@ -4,31 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from codegen import formulas
+from codegen.dialect import Dialect
 from codegen.intrinsics import has_instruction
 from codegen.ir import NO_OFFSET, Access, Buffer
 from codegen.names import Names
 from codegen.passes.vectors import first_lanes
-from codegen.prelude import Helper, Prelude, Type
+from codegen.prelude import Helper, Type
 from codegen.scopes import Function, Scope
 from schedules.machine import Machine
 from te import dtypes, node
-from te.dtypes import BOOL, UINT16
+from te.dtypes import BOOL
 from te.index import Atom, Index, Kind, Var
 from te.node import Node, Op
 from te.text import SYMBOLS, as_comparison, unwrap
 
-_LONG_TEXT = 100  # an expression longer than this is given a name too
+_LONG_TEXT = 100  # an operand longer than this is given a name too
 _LEAVES = frozenset((Op.CONST, Op.INDEX, Op.VARIABLE))
 _WRAPPING = frozenset((Op.ADD, Op.SUB, Op.MUL, Op.NEG, Op.SHL, Op.NOT))
 
 
 class Expressions:
-    def __init__(self, machine: Machine, index_names: dict[Atom, str]):
-        self.machine, self.index_names = machine, index_names
-        self.prelude = Prelude()
+    def __init__(self, machine: Machine, index_names: dict[Atom, str], dialect: Dialect):
+        self.machine, self.index_names = machine, dict(index_names)
+        self.dialect, self.prelude = dialect, dialect.prelude
         self.errors: dict[str, int] = {}  # the status that each message is reported as
         self.globals: dict[Buffer | Var, str] = {}
         self._mask_sizes: dict[Node, int] = {}
@@ -39,7 +38,8 @@ class Expressions:
             return name
         parameters = scope.function.parameters
         if key not in parameters:
-            parameters[key] = self.globals.get(key) or scope.function.names.fresh(key.name)
+            names = scope.function.names
+            parameters[key] = self.globals.get(key) or names.fresh(key.name, is_hoisted=True)
         return parameters[key]
 
     def index(self, scope: Scope, index: Index) -> str:
@@ -54,7 +54,8 @@ class Expressions:
             if part.op is Op.INDEX and part is not root:
                 continue  # most are addresses, which their loads print
             text = self._operation(scope, part, texts)
-            if part.op not in _LEAVES and (scope.uses[part] > 1 or len(text) > _LONG_TEXT):
+            is_long = len(text) > _LONG_TEXT and part is not root
+            if part.op not in _LEAVES and (scope.uses[part] > 1 or is_long):
                 wish = part.attr.name if part.op is Op.LOAD else "t"
                 text = scope.values[part] = self.define(scope, wish, self.type(part), text)
             texts[part] = text
@@ -65,8 +66,8 @@ class Expressions:
         return self._as(self.value(scope, part), part, type)
 
     def define(self, scope: Scope, wish: str, type: Type, text: str) -> str:
-        name = scope.function.names.fresh(wish)
-        scope.lines.append(f"const {self.prelude.type(type)} {name} = {unwrap(text)};")
+        name = scope.names.fresh(wish)
+        scope.lines.append(f"const {self.dialect.type(type)} {name} = {unwrap(text)};")
         return name
 
     def type(self, part: Node) -> Type:
@@ -124,22 +125,16 @@ class Expressions:
         else:
             self.prelude.index_functions.add(operation)
             text = f"index_{operation}({a}, {b})"
-        name = home.symbols[atom] = scope.function.names.fresh(
-            self.index_names.get(atom, operation)
-        )
-        home.definitions.append(f"const int64_t {name} = {text};")
+        wish = self.index_names.get(atom, operation)
+        name = home.symbols[atom] = home.names.fresh(wish, is_hoisted=True)
+        home.definitions.append(f"const {self.dialect.index_type} {name} = {text};")
         return name
 
     def _as(self, text: str, part: Node, type: Type) -> str:
         own = self.type(part)
         if part.lanes < type.lanes:
             return self.helper("splat", type, (), f"-{text}" if part.dtype == BOOL else text)
-        return text if own == type else self._convert(text, type)
-
-    def _convert(self, text: str, type: Type) -> str:
-        if type.lanes == 1:
-            return f"({type}){text}"
-        return f"__builtin_convertvector({unwrap(text)}, {self.prelude.type(type)})"
+        return text if own == type else self.dialect.convert(text, type)
 
     def _operation(self, scope: Scope, part: Node, texts: dict[Node, str]) -> str:
         def text(arg: Node) -> str:
@@ -150,10 +145,10 @@ class Expressions:
         def full(arg: Node, type: Type | None = None) -> str:
             return self._as(text(arg), arg, type or Type(arg.dtype, part.lanes))
 
-        args, type = part.args, self.type(part)
+        args, type, dialect = part.args, self.type(part), self.dialect
         match part.op:
             case Op.CONST:
-                return _literal(part)
+                return dialect.literal(part)
             case Op.INDEX:
                 index = self.index(scope, part.attr)
                 return f"({index})" if " " in index or "-" in index else index
@@ -168,49 +163,40 @@ class Expressions:
                 failed = self._any(args[1], text(args[1]))
                 status = self.errors.setdefault(part.attr, len(self.errors) + 1)
                 scope.function.uses_context = True
-                scope.lines.append(f"if ({unwrap(failed)}) tc_report(context, {status});")
+                scope.lines.append(f"if ({unwrap(failed)}) {dialect.report(status)}")
                 return full(args[0], type)
             case Op.ANY:
                 return self._any(args[0], text(args[0]))
             case Op.VECTOR:
-                lanes = (f"-{text(x)}" if x.dtype == BOOL else unwrap(text(x)) for x in args)
-                return f"({self.prelude.type(type)}){{{', '.join(lanes)}}}"
+                return dialect.vector(type, ("-" * (x.dtype == BOOL) + text(x) for x in args))
             case Op.SHUFFLE:
-                return self._shuffle(part, text(args[0]), text(args[1]))
-            case Op.CAST:
-                return self._convert(text(args[0]), type)
-            case Op.CALL if part.attr == "truncate":
-                return self._convert(text(args[0]), type)
+                width = max(arg.lanes for arg in args)
+                sources = Type(type.dtype, width) if part.lanes > 1 else self.type(args[0])
+                return self._shuffle(part, full(args[0], sources), full(args[1], sources), width)
+            case Op.CAST | Op.CALL if part.attr in (None, "truncate"):
+                return dialect.convert(text(args[0]), type)
+            case Op.CALL:
+                return self._call(part, [full(arg) for arg in args])
             case Op.BITCAST if part.lanes > 1:
-                return f"({self.prelude.type(type)}){text(args[0])}"
+                return dialect.reinterpret(text(args[0]), type)
             case Op.SELECT if args[0].lanes == 1:
                 return f"({text(args[0])} ? {full(args[1])} : {full(args[2])})"
             case Op.SELECT:
-                return self.helper(
-                    "select", type, (), full(args[0], type.mask), *map(full, args[1:])
-                )
-            case Op.CALL:
-                return self._call(part, [full(arg) for arg in args])
-        if part.dtype == BOOL and part.op not in node.COMPARISONS:
-            masks = [full(arg, type) for arg in args]
-            if part.op is Op.NOT:
-                return f"{'~' if part.lanes > 1 else '!'}{masks[0]}"
-            return f"({masks[0]} {SYMBOLS[part.op]} {masks[1]})"
-        if part.op in (Op.FMA, Op.BITCAST) or (
-            part.op in _WRAPPING and dtypes.is_integer(part.dtype)
-        ):
-            return self.helper(
-                part.op.value, type, [Type(a.dtype, part.lanes) for a in args], *map(full, args)
-            )
-        if part.op is Op.NEG:
-            return f"(-{text(args[0])})"
+                mask = full(args[0], type.mask)
+                return self.helper("select", type, (), mask, full(args[1]), full(args[2]))
+            case Op.NOT if part.dtype == BOOL:
+                return f"~{full(args[0], type)}" if part.lanes > 1 else f"(!{text(args[0])})"
+            case Op.AND | Op.OR | Op.XOR if part.dtype == BOOL:
+                return f"({full(args[0], type)} {SYMBOLS[part.op]} {full(args[1], type)})"
+            case _ if _needs_helper(part):
+                operands = [Type(arg.dtype, part.lanes) for arg in args]
+                return self.helper(part.op.value, type, operands, *map(full, args))
+            case Op.NEG:
+                return f"(-{text(args[0])})"
         # C repeats a float scalar across a vector by itself.
         a, b = (text(arg) if dtypes.is_float(arg.dtype) else full(arg) for arg in args)
         result = f"({a} {SYMBOLS[part.op]} {b})"
-        is_mask = part.dtype == BOOL and part.lanes > 1 and type.dtype.itemsize in (1, 8)
-        return (
-            f"({self.prelude.type(type)}){result}" if is_mask else result
-        )  # C names these types loosely
+        return dialect.comparison(result, type) if part.dtype == BOOL and part.lanes > 1 else result
 
     def _load(self, scope: Scope, access: Access, indirect: str, guard: str) -> str:
         type = Type(access.buffer.dtype, access.lanes)
@@ -221,18 +207,19 @@ class Expressions:
         if access.guard is node.TRUE or access.guard.lanes > 1:
             return read
         zero = node.const(0, type.dtype)
-        return f"({guard} ? {read} : {self._as(_literal(zero), zero, type)})"
+        return f"({guard} ? {read} : {self._as(self.dialect.literal(zero), zero, type)})"
 
     def _any(self, mask: Node, text: str) -> str:
         return text if mask.lanes == 1 else self.helper("any", self.type(mask), (), text)
 
-    def _shuffle(self, part: Node, a: str, b: str) -> str:
-        width, type = part.args[0].lanes, self.type(part)
+    def _shuffle(self, part: Node, a: str, b: str, width: int) -> str:
+        type = self.type(part)
         if part.lanes == width:
-            return self.helper("shuffle", type, (), a, b, *map(str, part.attr))
-        a, b = (text if text.isidentifier() else f"({text})" for text in (a, b))
-        lanes = ", ".join(f"{a if pick < width else b}[{pick % width}]" for pick in part.attr)
-        return lanes if part.lanes == 1 else f"({self.prelude.type(type)}){{{lanes}}}"
+            return self.dialect.shuffle(type, a, b, part.attr)
+        lanes = [self.dialect.lane(a if pick < width else b, pick % width) for pick in part.attr]
+        if part.lanes > 1:
+            return self.dialect.vector(type, lanes)
+        return f"({lanes[0]} != 0)" if part.dtype == BOOL else lanes[0]  # a mask's truth is -1
 
     def _call(self, part: Node, args: list[str]) -> str:
         operands = tuple(Type(arg.dtype, part.lanes) for arg in part.args)
@@ -262,7 +249,7 @@ class Expressions:
             inner.lines += [f"a[{way}] = {result};" for way, result in enumerate(results)]
             helper.lines = inner.text()
         operands = [unwrap(self.operand(scope, call.args[0], type)) for call in calls]
-        name = scope.function.names.fresh(f"{helper.operation}_values")
+        name = scope.names.fresh(f"{helper.operation}_values")
         scope.lines.append(f"{type} {name}[] = {{{', '.join(operands)}}};")
         scope.lines.append(f"{self.prelude.add(helper)}({name});")
         for way, call in enumerate(calls):
@@ -276,19 +263,10 @@ def _helper_scope(parameters: Sequence[Node]) -> Scope:
     return scope
 
 
-def _literal(part: Node) -> str:
-    value, dtype = part.value, part.dtype
-    if dtypes.is_half(dtype):
-        return hex(np.frombuffer(part.attr, UINT16)[0])
-    if dtypes.is_float(dtype):
-        suffix = "f" * (dtype.itemsize == 4)
-        if np.isnan(value):
-            return f'__builtin_nan{suffix}("")'
-        # NumPy prints the shortest digits that read back as the same bits.
-        text = f"__builtin_inf{suffix}()" if np.isinf(value) else f"{abs(value)!s}{suffix}"
-        return f"(-{text})" if np.signbit(value) else text
-    number = int(value)
-    if dtype.kind == "i" and dtype.itemsize >= 4 and number == dtypes.limits(dtype)[0]:
-        return f"INT{dtype.itemsize * 8}_MIN"
-    text = f"{number}{'u' * (dtype.kind == 'u' and dtype.itemsize >= 4)}"
-    return f"({text})" if number < 0 else text
+def _needs_helper(part: Node) -> bool:
+    """Whether C has no operator for it, or one that would work in the wrong type."""
+    if not dtypes.is_integer(part.dtype):
+        return part.op in (Op.FMA, Op.BITCAST)
+    # A choice between small literals is an int, which is too narrow to shift by 32 or more.
+    is_long_shift = part.op is Op.SHR and part.lanes == 1 and part.dtype.itemsize == 8
+    return part.op is Op.BITCAST or part.op in _WRAPPING or is_long_shift

@@ -9,7 +9,7 @@ from __future__ import annotations
 from codegen.prelude import Helper, Type
 from schedules.machine import Machine
 
-_ROUNDING_MODES = {"rint": 8, "floor": 9, "ceil": 10, "trunc": 11}
+_ROUNDING_MODES = {"rint": 4, "floor": 9, "ceil": 10, "trunc": 11}
 
 
 def has_instruction(machine: Machine, helper: Helper) -> bool:
@@ -19,7 +19,7 @@ def has_instruction(machine: Machine, helper: Helper) -> bool:
 def gcc_form(machine: Machine, helper: Helper) -> str | None:
     """An expression of the helper's parameters `a`, `b` and `c`."""
     type, operation = helper.result, helper.operation
-    if not type.is_float or type.bytes < 16:
+    if not type.is_float or not _is_register(machine, type):
         return None
     if machine.isa == "neon":
         name = {"fma": "fma", "sqrt": "sqrt"}.get(operation)
@@ -48,8 +48,12 @@ def gcc_form(machine: Machine, helper: Helper) -> str | None:
 
 def mask_suffix(machine: Machine, type: Type) -> str | None:
     """How x86 spells this type in its masked loads and stores, if it has them."""
-    has_masks = machine.isa in ("avx2", "avx512") and type.dtype.itemsize >= 4 and type.bytes >= 16
-    return _suffix(type) if has_masks else None
+    has_masks = machine.isa in ("avx2", "avx512") and type.dtype.itemsize >= 4
+    return _suffix(type) if has_masks and _is_register(machine, type) else None
+
+
+def _is_register(machine: Machine, type: Type) -> bool:
+    return 16 <= type.bytes <= machine.vector_bytes
 
 
 def _suffix(type: Type) -> str:

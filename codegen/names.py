@@ -1,9 +1,11 @@
-"""Identifiers for generated code. Users' names stay recognisable, and can never be more than names."""
+"""Identifiers for generated code. Users' names stay recognisable, and are never more than names."""
 
 from __future__ import annotations
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
 
 _MAX_LENGTH = 48
 _KEYWORDS = frozenset(
@@ -18,29 +20,40 @@ _KEYWORDS = frozenset(
     """.split()  # noqa: SIM905
 )
 # Macros, the C library's types, and the types and helpers of the prelude.
-_RESERVED = re.compile(r"[A-Z][A-Z0-9_]{2,}|.*_t|tc_.*|(.*_)?(bf|[fiu])\d+(x\d+)?|index_.*")
+_RESERVED = re.compile(
+    r"[A-Z][A-Z0-9_]{2,}|.*_t|tc_.*|(.*_)?(bf|[fiu])(8|16|32|64)(x\d+)?|index_.*"
+)
 
 
 class Names:
-    """Hands out distinct identifiers. Those of `outer` are never hidden."""
+    """Hands out the identifiers of a block. None hides another, but sibling blocks share them."""
 
     def __init__(self, outer: Names | None = None):
         self._outer = outer
         self._taken: set[str] = set()
-        self._counts: dict[str, int] = {}
+        self._inner: set[str] = set()  # taken by blocks inside this one
+        self._counts: dict[str, int] = dict(outer._counts) if outer else {}
 
-    def __contains__(self, name: str) -> bool:
-        return name in self._taken or (self._outer is not None and name in self._outer)
-
-    def fresh(self, wish: str) -> str:
+    def fresh(self, wish: str, *, is_hoisted: bool = False) -> str:
+        """A hoisted name is defined at the start of the block, before what is printed already."""
+        taken = [names._taken for names in self._chain()] + [self._inner] * is_hoisted
         name = base = identifier(wish)
-        while name in self:
+        while any(name in names for names in taken):
             self._counts[base] = self._counts.get(base, 0) + 1
             name = identifier(f"{base[: _MAX_LENGTH - 8].rstrip('_')}_{self._counts[base]}")
         self._taken.add(name)
+        for names in self._chain():
+            names._inner.add(name)
         return name
 
+    def _chain(self) -> Iterator[Names]:
+        names: Names | None = self
+        while names:
+            yield names
+            names = names._outer
 
+
+@lru_cache(maxsize=4096)
 def identifier(text: str) -> str:
     letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     name = re.sub(r"[^A-Za-z0-9]+", "_", letters).strip("_")[:_MAX_LENGTH] or "unnamed"

@@ -9,14 +9,16 @@ from typing import NamedTuple
 import jinja2
 
 from codegen import interleaving, intrinsics, ir
+from codegen.dialect import Dialect
 from codegen.expressions import Expressions
 from codegen.ir import Access, Allocate, Block, Buffer, Declare, For, If, Prefetch, Program, Store
 from codegen.memory import plan_memory
 from codegen.names import Names
 from codegen.prelude import Type
 from codegen.scopes import Function, Scope
+from codegen.wrapping import wrap
 from schedules.loops import LoopKind
-from schedules.machine import CACHE_LINE, Machine
+from schedules.machine import Machine
 from te import node
 from te.index import Var
 from te.node import Node, Op
@@ -48,28 +50,32 @@ def _share_out(bodies: list[str], most: int) -> list[str]:
     return parts
 
 
-def _render(name: str, **values: object) -> str:
-    return _templates().get_template(f"{name}.c.jinja").render(values)
+def render(name: str, **values: object) -> str:
+    return wrap(_templates().get_template(f"{name}.c.jinja").render(values))
 
 
 @cache
 def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
+    templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    templates.globals["intrinsics"] = intrinsics
+    return templates
 
 
 class _Printer:
     def __init__(self, program: Program, machine: Machine):
         self.program, self.machine, self.plan = program, machine, plan_memory(program)
         self.names = Names()
-        self.print = Expressions(machine, program.index_names)
+        self.dialect = Dialect()
+        self.print = Expressions(machine, program.index_names, self.dialect)
         self.tasks: list[Function] = []
-        for key in (*program.inputs, *program.outputs, *program.sizes, *self.plan.shared):
+        self.arguments: list[Buffer | Var] = [*program.inputs, *program.outputs, *program.sizes]
+        for key in [*self.arguments, *self.plan.shared]:
             self.print.globals[key] = self.names.fresh(key.name)
 
     def source(self) -> Source:
@@ -82,10 +88,10 @@ class _Printer:
 
         entry, measure = Function("run", self.names), Function("workspace_size", self.names)
         entry.written = set(program.outputs)
-        arguments = [*program.inputs, *program.outputs, *program.sizes]
         for buffer, offset in plan.shared.items():
             place = f"(char *)workspace + {self.print.index(entry.top, offset)}"
-            entry.top.lines.append(self._pointer(buffer, self.print.globals[buffer], place))
+            name = self.print.globals[buffer]
+            entry.top.lines.append(self.dialect.pointer(Type(buffer.dtype), name, place))
         layouts = [
             [
                 self.print.index(function.top, size)
@@ -93,29 +99,31 @@ class _Printer:
             ]
             for function in (entry, measure)
         ]
-        head = _render(
+        head = render(
             "head",
             machine=self.machine,
-            intrinsics=intrinsics,
             prelude=self.print.prelude,
             reports=bool(self.print.errors),
         )
         shared = {"parameters": self._parameters, "kernels": list(kernels)}
-        tail = _render(
+        used = {key for function in (entry, *kernels) for key in function.parameters}
+        tail = render(
             "entry",
             entry=entry,
             measure=measure,
             layouts=layouts,
-            buffers=[self._parameter(entry, key) for key in arguments if isinstance(key, Buffer)],
-            sizes=[self._parameter(entry, key) for key in arguments if isinstance(key, Var)],
+            buffers=[self._parameter(entry, x) for x in self.arguments if isinstance(x, Buffer)],
+            sizes=[self._parameter(entry, size) for size in program.sizes],
+            unused=[self.print.globals[key] for key in self.arguments if key not in used],
+            unmeasured=[
+                self.print.globals[n] for n in program.sizes if n not in measure.parameters
+            ],
             **shared,
         )
-        bodies = [
-            _render("kernel", kernel=k, tasks=tasks, **shared) for k, tasks in kernels.items()
-        ]
+        bodies = [render("kernel", kernel=k, tasks=tasks, **shared) for k, tasks in kernels.items()]
         text = "".join((head, "#define TC_KERNEL static\n\n", *bodies, tail))
         parts = _share_out(bodies, self.machine.cores)
-        linkage = _render("linkage", **shared)
+        linkage = render("linkage", **shared)
         units = [head + linkage + part + tail * (number == 0) for number, part in enumerate(parts)]
         return Source(text, list(self.print.errors), units if units[1:] else [text])
 
@@ -128,13 +136,9 @@ class _Printer:
     def _parameter(self, function: Function, key: Buffer | Var) -> Parameter:
         name = function.parameters.get(key) or self.print.globals[key]
         if isinstance(key, Var):
-            return Parameter(f"int64_t {name}", name)
-        qualifier = "" if key in function.written else "const "
-        return Parameter(f"{qualifier}{Type(key.dtype)} *restrict {name}", name)
-
-    def _pointer(self, buffer: Buffer, name: str, place: str) -> str:
-        element = Type(buffer.dtype)
-        return f"{element} *const {name} = ({element} *)({place.removesuffix(' + 0')});"
+            return Parameter(f"{self.dialect.index_type} {name}", name)
+        element, is_written = Type(key.dtype), key in function.written
+        return Parameter(self.dialect.pointer_parameter(element, name, is_written=is_written), name)
 
     def _block(self, scope: Scope, block: Block) -> Scope:
         scope.count([root for statement in block for root in _values(statement)])
@@ -143,6 +147,7 @@ class _Printer:
                 case For(kind=LoopKind.PARALLEL) if not scope.function.is_task:
                     self._parallel(scope, statement)
                 case For():
+                    self._name_bounds(statement)
                     bounds = (self.print.index(scope, x) for x in (statement.start, statement.stop))
                     self._loop(scope, statement, *bounds)
                 case If():
@@ -156,7 +161,7 @@ class _Printer:
                     self._allocate(scope, statement, is_last=position == len(block) - 1)
                 case Declare(registers):
                     for register in registers:
-                        name = scope.function.names.fresh(register.attr.name)
+                        name = scope.names.fresh(register.attr.name)
                         scope.symbols[register.attr] = name
                         scope.function.undefined[register.attr] = self.print.type(register)
                     self._declare_unless_assigned(scope, statement, block[position + 1 :])
@@ -165,7 +170,7 @@ class _Printer:
                     scope.lines.append("TC_FREE_REGISTERS();")
                 case Prefetch(load):
                     name, offset = self.print.address(scope, Access.of(load), "")
-                    scope.lines.append(f"__builtin_prefetch(&{name}[{offset}]);")
+                    scope.lines.append(self.dialect.prefetch(f"{name}[{offset}]"))
         return scope
 
     def _declare_unless_assigned(self, scope: Scope, statement: Declare, rest: Block) -> None:
@@ -177,16 +182,22 @@ class _Printer:
             roots = later.values if isinstance(later, Store) else list(ir.nodes((later,)))
             early = waiting.intersection(node.walk(*roots))
             for register in (r for r in statement.registers if r in early):
-                type = self.print.prelude.type(scope.function.undefined.pop(register.attr))
-                zero = "{0}" if register.lanes > 1 else "0"
-                scope.lines.append(f"{type} {scope.symbols[register.attr]} = {zero};")
+                type = scope.function.undefined.pop(register.attr)
+                declaration = f"{self.dialect.type(type)} {scope.symbols[register.attr]}"
+                scope.lines.append(f"{declaration} = {self.dialect.zeros(type)};")
             waiting -= early | set(later.targets if isinstance(later, Store) else ())
+
+    def _name_bounds(self, loop: For) -> None:
+        for bound, role in ((loop.start, "start"), (loop.stop, "stop")):
+            for atom, _ in bound.terms:
+                if atom.index is bound:
+                    self.print.index_names.setdefault(atom, f"{loop.var.name}_{role}")
 
     def _loop(self, scope: Scope, loop: For, start: str, stop: str) -> None:
         scope.forget(target.attr for target in ir.targets(loop.body))
         inner = Scope(scope.function, scope)
-        name = inner.symbols[loop.var] = scope.function.loop_name(scope, loop.var.name)
-        head = f"for (int64_t {name} = {start}; {name} < {stop}; {name}++)"
+        name = inner.symbols[loop.var] = inner.names.fresh(loop.var.name)
+        head = f"for ({self.dialect.index_type} {name} = {start}; {name} < {stop}; {name}++)"
         scope.block(head, self._block(inner, loop.body))
 
     def _parallel(self, scope: Scope, loop: For) -> None:
@@ -214,14 +225,15 @@ class _Printer:
 
     def _allocate(self, scope: Scope, statement: Allocate, *, is_last: bool) -> None:
         buffer, inner = statement.buffer, Scope(scope.function, scope)
-        name = inner.symbols[buffer] = scope.function.loop_name(scope, buffer.name)
+        name = inner.symbols[buffer] = inner.names.fresh(buffer.name)
         if buffer in self.plan.scratch:
             scope.function.uses_scratch = True
             offset = self.print.index(inner, self.plan.scratch[buffer])
-            inner.lines.append(self._pointer(buffer, name, f"scratch + {offset}"))
+            inner.lines.append(
+                self.dialect.pointer(Type(buffer.dtype), name, f"scratch + {offset}")
+            )
         else:
-            array = f"{name}[{max(buffer.size.const, 1)}]"
-            inner.lines.append(f"_Alignas({CACHE_LINE}) {Type(buffer.dtype)} {array};")
+            inner.lines.append(self.dialect.array(Type(buffer.dtype), name, buffer.size.const))
         self._block(inner, statement.body)
         if is_last:  # it needs no braces of its own
             scope.lines += inner.text()
@@ -244,7 +256,7 @@ class _Printer:
     def _assignment(self, scope: Scope, target: Node, value: str) -> str:
         if target.op is Op.VARIABLE:
             type = scope.function.undefined.pop(target.attr, None)
-            declaration = f"{self.print.prelude.type(type)} " if type else ""
+            declaration = f"{self.dialect.type(type)} " if type else ""
             return f"{declaration}{scope.find(target.attr)} = {value};"
         access = Access.of(target)
         scope.function.written.add(access.buffer)

@@ -26,16 +26,7 @@ class Function:
         self.uses_scratch = False
         self.is_task = False  # it runs a range of a parallel loop
         self.top = Scope(self, None)
-        self._loop_names: dict[str, list[str]] = {}
         self._reads: dict[Node, frozenset[Any]] = {}
-
-    def loop_name(self, scope: Scope, wish: str) -> str:
-        """A name for a loop's variable. Loops that are not inside one another share names."""
-        visible = {name for outer in scope.chain() for name in outer.symbols.values()}
-        known = self._loop_names.setdefault(wish, [])
-        if all(name in visible for name in known):
-            known.append(self.names.fresh(wish))
-        return next(name for name in known if name not in visible)
 
     @property
     def ordered_parameters(self) -> list[Buffer | Var]:
@@ -57,6 +48,7 @@ class Function:
 class Scope:
     def __init__(self, function: Function, outer: Scope | None):
         self.function, self.outer = function, outer
+        self.names: Names = Names(outer.names) if outer else function.names
         self.definitions: list[str] = []  # of indices, which come first
         self.lines: list[str] = []
         self.symbols: dict[Any, str] = {}  # loops, index parts, buffers and variables defined here

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from te.dtypes import FLOAT32, FLOAT64, INT32, UINT16, DType, is_bfloat16
+from te.dtypes import FLOAT32, FLOAT64, INT32, UINT16, DType, is_bfloat16, is_integer
 from te.expr import Expr
 from te.functions import const, if_then_else, isnan, minimum, reinterpret
 
@@ -43,14 +43,27 @@ def narrow_half(x: Expr, dtype: DType) -> Expr:
 
 
 def round_to_odd(x: Expr) -> Expr:
-    """A float64 as a float32: truncated, with the last bit set if that lost anything.
+    """A float64 or a long integer as a float32: truncated, with the last bit set if that lost anything.
 
     Rounding the result to 16 bits gives the same as rounding `x` directly.
     """
+    if is_integer(x.dtype):
+        return _shorten(x)
     nearest = x.astype(FLOAT32)
     bits, widened = reinterpret(nearest, INT32), nearest.astype(FLOAT64)
     truncated = if_then_else(abs(widened) > abs(x), bits - 1, bits)
     return reinterpret(if_then_else(widened == x, bits, truncated | 1), FLOAT32)
+
+
+def _shorten(x: Expr) -> Expr:
+    """An integer, rounded to odd at between 11 and 24 bits, which a float32 holds exactly."""
+    short = x
+    for dropped in range(14, x.dtype.itemsize * 8 - 10, 14):
+        low, limit = 2**dropped - 1, 2 ** (dropped + 10)
+        odd = ((x | ((x & low) + low)) >> dropped) << dropped
+        short = if_then_else((x >= limit) | (x <= -limit), odd, short)
+    result: Expr = short.astype(FLOAT32)
+    return result
 
 
 def _round_off(bits: Expr, count: int) -> Expr:

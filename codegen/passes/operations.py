@@ -7,6 +7,8 @@ formula in `codegen.formulas`, or is a primitive of the prelude.
 
 from __future__ import annotations
 
+import numpy as np
+
 from codegen import ir
 from codegen.ir import Block
 from te import dtypes, node
@@ -25,6 +27,8 @@ def expand(part: Node) -> Node:
     args = part.args
     if part.op is Op.CAST:
         return _convert(args[0], part.dtype)
+    if part.op is Op.SHUFFLE and args[0] is args[1] and args[0].lanes == 1:
+        return args[0]  # its vector has turned out to be a constant
     if part.op is Op.SELECT and part.dtype == BOOL:
         sides = zip((args[0], node.negate(args[0])), args[1:], strict=True)
         return node.any_of(node.apply(Op.AND, *side) for side in sides)
@@ -36,6 +40,8 @@ def expand(part: Node) -> Node:
         wide = [_convert(arg, FLOAT32) for arg in args]
         result = node.make(part.op, dtypes.accumulator(part.dtype), wide, part.attr)
         return _convert(expand(result), part.dtype)
+    if part.op in node.COMPARISONS and (outcome := _foregone(part)):
+        return outcome
     if args[0].dtype == BOOL and part.op in node.COMPARISONS:
         return node.apply(part.op, *(_convert(arg, UINT8) for arg in args))
     if part.op in (Op.SHL, Op.SHR) and 0 <= _value(args[1], -1) < part.dtype.itemsize * 8:
@@ -50,6 +56,23 @@ def expand(part: Node) -> Node:
 
 def call(name: str, *args: Node, dtype: DType | None = None) -> Node:
     return node.make(Op.CALL, dtype or args[0].dtype, args, name)
+
+
+def _foregone(comparison: Node) -> Node | None:
+    """The outcome of comparing integers, if their values cannot change it. Compilers warn there."""
+    a, b = comparison.args
+    if dtypes.is_float(a.dtype):
+        return None
+    compare = getattr(np, comparison.op)
+    if a is b:
+        outcomes = {compare(0, 0)}
+    else:
+        lefts, rights = (dtypes.limits(x.dtype) if x.value is None else [x.value] for x in (a, b))
+        outcomes = {compare(left, right) for left in lefts for right in rights}
+    is_known = len(outcomes) == 1 and (a is b or comparison.op in (Op.LT, Op.LE))
+    if not is_known or any(part.op is Op.CHECK for part in node.walk(a, b)):
+        return None
+    return node.const(outcomes.pop(), BOOL)
 
 
 def _value(part: Node, default: float) -> float:
@@ -67,12 +90,11 @@ def _convert(value: Node, dtype: DType) -> Node:
     if dtype == BOOL:
         return node.apply(Op.NE, value, node.const(0, source))
     if dtypes.is_half(dtype):
-        # NumPy rounds a float64 to float16 once; ml_dtypes goes to bfloat16 through float32.
-        rounds_once = source == FLOAT64 and not dtypes.is_bfloat16(dtype)
-        single = (
-            call("round_to_odd", value, dtype=FLOAT32) if rounds_once else node.cast(value, FLOAT32)
-        )
-        return call("narrow", single, dtype=dtype)
+        # Rounding to nearest twice would be wrong. Integers that float32 rounds overflow float16.
+        is_long_integer = dtypes.is_integer(source) and source.itemsize >= 4
+        if source == FLOAT64 or (is_long_integer and dtypes.is_bfloat16(dtype)):
+            value = call("round_to_odd", value, dtype=FLOAT32)
+        return call("narrow", node.cast(value, FLOAT32), dtype=dtype)
     if dtypes.is_float(source) and dtypes.is_integer(dtype):
         return call("saturate", value, dtype=dtype)
     return node.cast(value, dtype)

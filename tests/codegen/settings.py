@@ -1,0 +1,72 @@
+"""The compilers and machines that generated code is tested with."""
+
+import os
+from typing import NamedTuple
+
+import pytest
+from hypothesis import settings
+
+import tensorc
+from schedules.machine import Machine
+from targets.c import host
+
+WARNINGS = "-Wall -Wextra -Werror -Wno-psabi"
+# The sanitizer reports on stderr and carries on, so that the test can show the report.
+CHECKS = f"{WARNINGS} -fsanitize=undefined,float-cast-overflow"
+WIDE = Machine("portable", vector_bytes=64, registers=32, cores=2)
+
+
+class Setting(NamedTuple):
+    name: str
+    compiler: str = ""  # the default one
+    isa: str = ""  # the best that the host has; "wide" has AVX-512's shape on any host
+    is_scalar: bool = False
+
+    def apply(self, monkeypatch):
+        if self.compiler:
+            monkeypatch.setenv("CC", self.compiler)
+        if self.isa == "wide":
+            monkeypatch.setattr(host, "machine", lambda: WIDE)
+        elif self.isa:
+            monkeypatch.setenv("TENSORC_ISA", self.isa)
+
+    def build(self, inputs, outputs):
+        schedule = tensorc.Schedule(outputs) if self.is_scalar else None
+        return tensorc.build(inputs, outputs, schedule=schedule)
+
+
+_CC = os.environ.get("CC") or "cc"
+ONE_COMPILER = [
+    Setting("vectors", f"{_CC} {WARNINGS}"),
+    Setting("scalars", f"{_CC} {WARNINGS}", is_scalar=True),
+    Setting("portable", isa="portable"),
+    Setting("wide", isa="wide"),
+]
+MORE_TOOLS = [
+    Setting("clang", f"clang {WARNINGS}"),
+    Setting("clang-scalars", f"clang {WARNINGS}", is_scalar=True),
+    Setting("clang-portable", f"clang {WARNINGS}", "portable"),
+    Setting("clang-wide", f"clang {WARNINGS}", "wide"),
+    Setting("sanitized", f"gcc {CHECKS}"),
+    Setting("sanitized-scalars", f"gcc {CHECKS}", is_scalar=True),
+]
+
+
+def table(rows, *, everywhere=1):
+    """Parameters for `setting, row`. The long profile takes every pair.
+
+    Otherwise every row meets the first `everywhere` settings, and they take turns at the others.
+    """
+    is_long = not settings.default.derandomize
+    others = (ONE_COMPILER + MORE_TOOLS)[everywhere:]
+    return [
+        pytest.param(
+            setting,
+            row,
+            id=f"{setting.name}-{getattr(row, '__name__', row)}",
+            marks=[pytest.mark.system_tools] if setting in MORE_TOOLS else [],
+        )
+        for number, row in enumerate(rows)
+        for setting in ONE_COMPILER[:everywhere]
+        + (others if is_long else [others[number % len(others)]])
+    ]
