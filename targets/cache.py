@@ -1,4 +1,4 @@
-"""The disk cache. Entries are named by content and appear whole, so processes share it with no locks."""
+"""The disk cache. Entries are named by content and appear whole, so sharing it takes no locks."""
 
 from __future__ import annotations
 

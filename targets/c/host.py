@@ -25,7 +25,9 @@ def machine() -> Machine:
     isa = os.environ.get("TENSORC_ISA") or instruction_sets()[0]
     if isa not in instruction_sets():
         raise SettingError(f"TENSORC_ISA is {isa!r}, but this CPU runs only {instruction_sets()}")
-    return replace(INSTRUCTION_SETS[isa], cores=usable_cores(), **_caches())  # type: ignore[arg-type]
+    usual, caches = INSTRUCTION_SETS[isa], _cache_bytes()
+    l1, l2 = caches.get(1, usual.l1_bytes), caches.get(2, usual.l2_bytes)
+    return replace(usual, cores=usable_cores(), l1_bytes=l1, l2_bytes=l2)
 
 
 def num_threads() -> int:
@@ -72,13 +74,14 @@ def container_quotas(root: Path) -> list[int]:
 
 
 @cache
-def _caches() -> dict[str, int]:
+def _cache_bytes() -> dict[int, int]:
+    """The size of the data cache at each level that the system reports."""
     sizes = {}
     for entry in Path("/sys/devices/system/cpu/cpu0/cache").glob("index*"):
         level, kind, size = (_read(entry / name).strip() for name in ("level", "type", "size"))
         if level in ("1", "2") and kind != "Instruction" and size[:-1].isdecimal():
             # Some virtual machines report caches that no core has to itself.
-            sizes[f"l{level}_bytes"] = min(max(int(size[:-1]), 16), 2048) * 1024
+            sizes[int(level)] = min(max(int(size[:-1]), 16), 2048) * 1024
     return sizes
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,12 +13,14 @@ from targets.c.loader import OUT_OF_MEMORY, Call, Library, aligned_empty, as_buf
 from te.bounds import prove
 from te.dtypes import Array, DType
 from te.errors import AllocationError, ArgumentError, BoundsError
-from te.index import Var
+from te.index import MAX_SIZE, Var
 from te.signature import Signature, as_array, check_requirements, check_shape, shape_of
 from te.tensor import Compute, Requirement
 
 _MAX_PLANS = 256
 _ALIGNED_FROM = 32 * 1024  # bytes; below this, aligning an output costs more than it gains
+
+Allocator = Callable[[tuple[int, ...], DType], Array]
 
 
 class _Plan(NamedTuple):
@@ -25,7 +28,7 @@ class _Plan(NamedTuple):
 
     call: Call
     sizes: dict[Var, int]
-    outputs: list[tuple[Any, tuple[int, ...], DType]]  # how to allocate each, its shape and type
+    outputs: list[tuple[Allocator, tuple[int, ...], DType]]
 
 
 class Kernel:
@@ -48,7 +51,10 @@ class Kernel:
                 status = plan.call(*arrays, *results)
                 if status == 0:
                     return results[0] if self._is_single else tuple(results)
-            elif self._is_single and plan.call(*arrays, out) == 0:
+            elif self._is_single:
+                if plan.call(*arrays, out) == 0:
+                    return out
+            elif type(out) is tuple and plan.call(*arrays, *out) == 0:
                 return out
         return self._call_checked(arrays, out)
 
@@ -57,25 +63,23 @@ class Kernel:
 
     def _call_checked(self, values: Sequence[Any], out: Any) -> Any:
         arrays = self._signature.arrays(values)
-        plan = self._last = self._plan(tuple(array.shape for array in arrays))
-        dense = [np.require(a, x.dtype, "CA") for a, x in zip(arrays, self.inputs, strict=True)]
+        plan = self._plan(tuple(array.shape for array in arrays))
         given = self._as_outputs(out, plan)
+        dense = [
+            np.require(array, tensor.dtype, ("C", "A"))
+            for array, tensor in zip(arrays, self.inputs, strict=True)
+        ]
         results: list[Array] = []
         for position, (allocate, shape, dtype) in enumerate(plan.outputs):
-            target = given[position] if given else None
-            is_direct = (
-                target is not None
-                and target.flags.carray
-                and target.dtype.isnative
-                and not any(np.may_share_memory(target, other) for other in (*dense, *results))
-            )
-            results.append(target if is_direct else allocate(shape, dtype))  # type: ignore[arg-type]
+            is_direct = given and _can_write_directly(given[position], [*dense, *results])
+            results.append(given[position] if is_direct else allocate(shape, dtype))
         status = plan.call(*map(as_buffer, (*dense, *results)))
         assert status is not None, "the arrays were made to fit the plan"
         if status == OUT_OF_MEMORY:
             raise AllocationError("there is no memory for the workspace of a concurrent call")
         if status:
             raise BoundsError(self._errors[status - 1])
+        self._last = plan  # not before, since the next call allocates its outputs unchecked
         for target, result in zip(given, results, strict=False):
             if result is not target:
                 target[...] = result
@@ -104,26 +108,34 @@ class Kernel:
         sizes = self._signature.solve(shapes)
         if sizes:
             check_requirements(self._requirements, sizes)
+            self._check_sizes(sizes)
         tensors = (*self.inputs, *self.outputs)
         arrays = [(tensor.dtype, shape_of(tensor, sizes)) for tensor in tensors]
         workspace = self._library.workspace
         call = self._library.plan(arrays, self._count, list(sizes.values()))
         if len(self._plans) >= _MAX_PLANS or self._library.workspace is not workspace:
             self._plans = {}  # they hold on to the old workspace
-        outputs = [
-            (
-                np.empty
-                if np.prod(shape, dtype=float) * dtype.itemsize < _ALIGNED_FROM
-                else aligned_empty,
-                shape,
-                dtype,
-            )
-            for dtype, shape in arrays[self._count :]
-        ]
+        outputs = [(_allocator(shape, t), shape, t) for t, shape in arrays[self._count :]]
         plan = self._plans[shapes] = _Plan(call, sizes, outputs)
         return plan
+
+    def _check_sizes(self, sizes: dict[Var, int]) -> None:
+        """Beyond the limit, offsets and the size of the workspace could overflow."""
+        for op in self._signature.operations:
+            shape = shape_of(op.outputs[0], sizes)
+            if math.prod(filter(None, shape)) >= MAX_SIZE:
+                raise AllocationError(f"{op.name!r} would have shape {shape}, which is too large")
 
     @cached_property
     def _requirements(self) -> list[Requirement]:
         computes = (op for op in self._signature.operations if isinstance(op, Compute))
         return [requirement for op in computes for requirement in prove(op).requirements]
+
+
+def _allocator(shape: tuple[int, ...], dtype: DType) -> Allocator:
+    return np.empty if math.prod(shape) * dtype.itemsize < _ALIGNED_FROM else aligned_empty
+
+
+def _can_write_directly(target: Array, others: Sequence[Array]) -> bool:
+    is_dense = target.flags.carray and target.dtype.isnative
+    return is_dense and not any(np.may_share_memory(target, other) for other in others)

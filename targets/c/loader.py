@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import math
 import struct
 import sys
 import threading
@@ -45,13 +46,9 @@ def runtime(compiler: Compiler) -> Runtime:
         with _runtime_lock:
             if not _runtimes:
                 library.tc_set_threads(threads)
-                library.tc_bind.argtypes, library.tc_bind.restype = (
-                    [ctypes.py_object],
-                    ctypes.py_object,
-                )
-                _runtimes.append(
-                    Runtime(library.tc_bind, _address(library.tc_parallel_for), threads)
-                )
+                bind = library.tc_bind
+                bind.argtypes, bind.restype = [ctypes.py_object], ctypes.py_object
+                _runtimes.append(Runtime(bind, _address(library.tc_parallel_for), threads))
     return _runtimes[0]
 
 
@@ -100,7 +97,7 @@ def as_buffer(array: Array) -> Array:
 
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
     """An array that starts on a cache line, so that no vector straddles two."""
-    size = int(np.prod(shape, dtype=object)) * dtype.itemsize
+    size = math.prod(shape) * dtype.itemsize
     try:
         memory = np.empty(size + CACHE_LINE, UINT8)
     except (MemoryError, ValueError, OverflowError):

@@ -14,8 +14,10 @@ from te.errors import CompileError
 
 FLAGS = (
     *("-std=c11", "-O2", "-fno-math-errno", "-fPIC", "-pipe"),
-    # Multiply-adds are fused only where the code asks for it, so the optimizer cannot change results.
+    # Multiply-adds are fused only where the code asks, so the optimizer cannot change results.
     "-ffp-contract=off",
+    # The workspace holds one type after another.
+    "-fno-strict-aliasing",
     # The code is vectorized and unrolled already. A second attempt takes time, and GCC's keeps
     # loaded values for later iterations, in registers that the accumulators need.
     *("-fno-tree-vectorize", "-fno-unroll-loops"),
@@ -42,7 +44,7 @@ class Compiler:
     identity: str  # changes when the compiler does, and costs no process to find
 
     def library(self, units: Sequence[str], flags: Sequence[str] = ()) -> str:
-        """The name in the cache of the shared library made of these C files, compiled if need be."""
+        """The name in the cache of the library made of these C files, compiled if need be."""
         # Named by content: a process that loaded a path once would never load it anew.
         name = f"{cache.key(self.identity, *FLAGS, *flags, *units)}.so"
         if cache.read(name) is not None:
@@ -73,7 +75,8 @@ class Compiler:
                 raise CompileError(f"{command[0]} cannot be run ({error}); {_INSTALL}") from error
             if done.returncode:
                 failure = f"the C compiler failed with status {done.returncode}"
-                raise CompileError(f"{failure}: {shlex.join(command)}\n{done.stderr[:4000]}")
+                hint = f"If it cannot build other C programs either, {_INSTALL}"
+                raise CompileError(f"{failure}: {shlex.join(command)}\n{done.stderr[:4000]}{hint}")
 
         with ThreadPoolExecutor(len(calls)) as pool:
             list(pool.map(run, calls))

@@ -40,13 +40,14 @@ enum { OUT_OF_MEMORY = -1, ALIGNMENT = 64 };
 typedef struct {
     int (*run)(void *const *buffers, const int64_t *sizes, void *workspace, void *parallel_for);
     void *parallel_for;
-    int64_t *workspace; /* starts with a flag that says it is in use, which the GIL guards */
+    int64_t *workspace; /* starts with a flag that says it is in use */
     int64_t workspace_size, inputs, outputs, constants, sizes;
     /* Then each constant's address; each size; each array's kind, item size, rank and extents. */
     int64_t rest[];
 } Plan;
 
 static int kind_of(const char *format) {
+    if (!format) return 0;
     if (format[0] == '2' && format[1] == 'x' && !format[2]) return 'V'; /* bfloat16 */
     if (!format[0] || format[1]) return 0; /* a byte order or a structure */
     switch (format[0]) {
@@ -77,16 +78,16 @@ static int is_free_to_write(const Py_buffer *views, int64_t output) {
 
 static int run(const Plan *plan, void *const *buffers) {
     /* A second caller at the same time gets a workspace of its own. */
-    const int is_shared = plan->workspace_size == 0 || !plan->workspace[0];
+    const int is_shared =
+        plan->workspace_size == 0 || !__atomic_exchange_n(plan->workspace, 1, __ATOMIC_ACQUIRE);
     void *workspace = is_shared ? (char *)plan->workspace + ALIGNMENT
                                 : aligned_alloc(ALIGNMENT, (size_t)plan->workspace_size);
     if (!workspace) return OUT_OF_MEMORY;
-    if (is_shared && plan->workspace_size) plan->workspace[0] = 1;
     void *thread = PyEval_SaveThread();
     const int status = plan->run(buffers, plan->rest + plan->constants, workspace, plan->parallel_for);
     PyEval_RestoreThread(thread);
     if (!is_shared) free(workspace);
-    else if (plan->workspace_size) plan->workspace[0] = 0;
+    else if (plan->workspace_size) __atomic_store_n(plan->workspace, 0, __ATOMIC_RELEASE);
     return status;
 }
 

@@ -22,6 +22,7 @@ static struct {
     _Alignas(64) atomic_uint generation;
     tc_task task;
     const void *closure;
+    uint64_t float_mode;
     int threads;
     _Alignas(64) atomic_uint state;
     _Alignas(64) atomic_int busy, sleepers;
@@ -43,6 +44,23 @@ static void relax(unsigned spins) {
 #endif
     if (spins % 1024 == 0) sched_yield(); /* in case the thread that we wait for needs this core */
 }
+
+/* Rounding and denormals are set for each thread. Workers follow the caller, or else the result
+ * would depend on which thread took which part. */
+#if defined(__x86_64__)
+static uint64_t float_mode(void) { return __builtin_ia32_stmxcsr() & ~0x3Fu; /* without flags */ }
+static void set_float_mode(uint64_t mode) { __builtin_ia32_ldmxcsr((unsigned)mode); }
+#elif defined(__aarch64__)
+static uint64_t float_mode(void) {
+    uint64_t mode;
+    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
+    return mode;
+}
+static void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
+#else
+static uint64_t float_mode(void) { return 0; }
+static void set_float_mode(uint64_t mode) { (void)mode; }
+#endif
 
 static int64_t now(void) {
     struct timespec time;
@@ -83,7 +101,10 @@ static unsigned await_loop(unsigned seen) {
 static void *serve(void *thread) {
     for (unsigned seen = 0;;) {
         seen = await_loop(seen);
-        if (!(atomic_fetch_add(&pool.state, 2) & CLOSED)) work((int)(intptr_t)thread);
+        if (!(atomic_fetch_add(&pool.state, 2) & CLOSED)) {
+            if (float_mode() != pool.float_mode) set_float_mode(pool.float_mode);
+            work((int)(intptr_t)thread);
+        }
         atomic_fetch_sub(&pool.state, 2);
     }
     return 0;
@@ -125,6 +146,7 @@ void tc_parallel_for(tc_task task, const void *closure, int64_t start, int64_t s
     if (pool.started < pool.threads) start_threads();
     pool.task = task;
     pool.closure = closure;
+    pool.float_mode = float_mode();
     for (int thread = 0; thread < pool.threads; thread++) {
         atomic_store_explicit(&pool.shares[thread].next, start, memory_order_relaxed);
         start += count / pool.threads + (thread < count % pool.threads);
