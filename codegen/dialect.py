@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from codegen.intrinsics import needs_opaque_mask
 from codegen.prelude import Helper, Prelude, Type
-from schedules.machine import CACHE_LINE
+from schedules.machine import CACHE_LINE, Machine
 from te import dtypes
 from te.dtypes import UINT16
 from te.node import Node
@@ -22,7 +23,8 @@ class Dialect:
 
     index_type = "int64_t"
 
-    def __init__(self) -> None:
+    def __init__(self, machine: Machine):
+        self.machine = machine
         self.prelude = Prelude()
 
     def type(self, type: Type) -> str:
@@ -71,7 +73,11 @@ class Dialect:
     def comparison(self, text: str, mask: Type) -> str:
         """A comparison of vectors, as a value of the type `mask`."""
         # Compilers differ on whether the lanes are char or signed char, and long or long long.
-        return self.reinterpret(text, mask) if mask.dtype.itemsize in (1, 8) else text
+        if mask.dtype.itemsize in (1, 8):
+            text = self.reinterpret(text, mask)
+        if needs_opaque_mask(self.machine, mask):
+            return f"{self.prelude.add(Helper('opaque', mask, ()))}({text})"
+        return text
 
     def zeros(self, type: Type) -> str:
         """An initializer."""

@@ -52,6 +52,11 @@ def mask_suffix(machine: Machine, type: Type) -> str | None:
     return _suffix(type) if has_masks and _is_register(machine, type) else None
 
 
+def needs_opaque_mask(machine: Machine, mask: Type) -> bool:
+    """GCC 12 can crash on 64-bit masks that it knows to be masks, on x86 before SSE 4.2."""
+    return machine.isa == "portable" and mask.dtype.itemsize == 8 and mask.lanes == 2
+
+
 def _is_register(machine: Machine, type: Type) -> bool:
     return 16 <= type.bytes <= machine.vector_bytes
 

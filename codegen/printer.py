@@ -71,7 +71,7 @@ class _Printer:
     def __init__(self, program: Program, machine: Machine):
         self.program, self.machine, self.plan = program, machine, plan_memory(program)
         self.names = Names()
-        self.dialect = Dialect()
+        self.dialect = Dialect(machine)
         self.print = Expressions(machine, program.index_names, self.dialect)
         self.tasks: list[Function] = []
         self.arguments: list[Buffer | Var] = [*program.inputs, *program.outputs, *program.sizes]

@@ -43,7 +43,7 @@ def narrow_half(x: Expr, dtype: DType) -> Expr:
 
 
 def round_to_odd(x: Expr) -> Expr:
-    """A float64 or a long integer as a float32: truncated, with the last bit set if that lost anything.
+    """A float64 or an integer as a float32: truncated, with a low bit set if that lost anything.
 
     Rounding the result to 16 bits gives the same as rounding `x` directly.
     """

@@ -12,6 +12,12 @@ from te import dtypes
 from tensorc import te
 from tests.codegen.settings import table
 
+
+def unary(name):
+    """te's function and NumPy's. Like all in these tables, they are given two operands."""
+    return lambda a, _: getattr(te, name)(a), lambda a, _: getattr(np, name)(a)
+
+
 BINARY = "add sub mul truediv floordiv mod and_ or_ xor lshift rshift lt le gt ge eq ne"
 OPERATORS = {name: (getattr(operator, name),) * 2 for name in BINARY.split()}
 EXACT = OPERATORS | {
@@ -29,15 +35,12 @@ EXACT = OPERATORS | {
     "shifted": (lambda a, b: (a << 3) ^ (b >> 5),) * 2,
     "wraps": (lambda a, b: (a + b) // 2 < a * b,) * 2,
 }
-for _name in ("isnan", "isinf", "isfinite", "floor", "ceil", "trunc", "round"):
-    EXACT[_name] = tuple(lambda a, _, f=getattr(m, _name): f(a) for m in (te, np))
+EXACT |= {name: unary(name) for name in ("isnan", "isinf", "isfinite")}
+EXACT |= {name: unary(name) for name in ("floor", "ceil", "trunc", "round")}
 IGNORES_SIGN_OF_ZERO = ("maximum", "minimum")  # NumPy's own depends on the CPU
 
 UNARY = "exp expm1 exp2 log log1p log2 log10 sqrt sin cos tan asin acos atan sinh cosh tanh asinh"
-FUNCTIONS = {
-    name: tuple(lambda a, _, f=getattr(module, name): f(a) for module in (te, np))
-    for name in (*UNARY.split(), "acosh", "atanh")
-} | {
+FUNCTIONS = {name: unary(name) for name in (*UNARY.split(), "acosh", "atanh")} | {
     "erf": (lambda a, _: te.erf(a), lambda a, _: np.vectorize(math.erf)(a.astype(float))),
     "rsqrt": (lambda a, _: te.rsqrt(a), lambda a, _: 1 / np.sqrt(a)),
     "sigmoid": (
@@ -201,3 +204,29 @@ def test_an_index_from_data_is_checked_where_it_counts(setting, dtype, monkeypat
                 with pytest.raises(tensorc.BoundsError, match="table"):
                     kernel(values, bad)
         np.testing.assert_array_equal(kernel(values, good), np.resize([4, -1, 0], count - 1))
+
+
+def test_float64_masks_in_a_reduction_on_a_cpu_that_cannot_compare_64_bits(monkeypatch):
+    monkeypatch.setenv("TENSORC_ISA", "portable")
+    arrays = [np.random.default_rng(0).standard_normal(shape) for shape in (31, (64, 31))]
+    x, w = inputs = [te.placeholder(a.shape, a.dtype) for a in arrays]
+    j, k = te.reduce_axis(64), te.reduce_axis(31)
+    y = te.compute(3, lambda i: te.max(te.if_then_else(j <= i, x[k] * w[j, k], 0), axis=[j, k]))
+    expected = [max((arrays[0] * arrays[1][: i + 1]).max(), 0) for i in range(3)]
+    np.testing.assert_array_equal(tensorc.build(inputs, y)(*arrays), expected)
+
+
+@pytest.mark.parametrize(("setting", "dtype"), table(["int16", "float32"]))
+def test_conditions_stored_lane_by_lane(setting, dtype, monkeypatch):
+    setting.apply(monkeypatch)
+    a = np.random.default_rng(0).integers(-3, 3, (19, 11)).astype(dtype)
+    x = te.placeholder(a.shape, dtype)
+    outputs = [(x > 0) ^ (x < -1), te.elementwise(te.isnan, x)]
+    schedule = tensorc.Schedule(outputs)
+    for y in outputs:
+        rows, columns = schedule[y].axes
+        schedule[y].reorder(columns, rows)
+        schedule[y].vectorize(rows)
+    results = tensorc.build([x], outputs, schedule=schedule)(a)
+    assert_same("xor", results[0], (a > 0) ^ (a < -1), [a])
+    assert_same("isnan", results[1], np.isnan(a), [a])
