@@ -45,6 +45,10 @@ def size(tensor: Tensor) -> int:
     return math.prod(map(estimate, tensor.dims))
 
 
+def size_in_bytes(tensor: Tensor) -> int:
+    return size(tensor) * tensor.dtype.itemsize
+
+
 def spatial_loops(stage: Stage) -> list[Axis]:
     return [loop for loop in stage.loops if loop.var not in stage.reducing]
 
@@ -150,8 +154,16 @@ def without_units(loops: Sequence[Axis]) -> list[Axis]:
     return [loop for loop in loops if loop.var.extent.value != 1]
 
 
+def ceil_div(count: int, step: int) -> int:
+    return -(-count // step)
+
+
+def round_up(count: int, multiple: int) -> int:
+    return ceil_div(count, multiple) * multiple
+
+
 def even_factor(extent: int, limit: int, multiple: int = 1) -> int:
     """A multiple of `multiple`, about `limit` or less, that cuts `extent` nearly evenly."""
-    units = -(-extent // multiple)
-    parts = -(-units // max(limit // multiple, 1))
-    return -(-units // parts) * multiple
+    units = ceil_div(extent, multiple)
+    parts = ceil_div(units, max(limit // multiple, 1))
+    return ceil_div(units, parts) * multiple

@@ -10,7 +10,16 @@ from typing import NamedTuple
 from schedules import forms
 from schedules.machine import CACHE_LINE, Machine
 from schedules.rules import analysis
-from schedules.rules.analysis import Walk, even_factor, length, without_units
+from schedules.rules.analysis import (
+    Walk,
+    ceil_div,
+    even_factor,
+    is_fixed,
+    length,
+    round_up,
+    without_units,
+)
+from schedules.rules.operands import factors
 from schedules.rules.rounding import with_nominal_cores
 from schedules.rules.steps import is_worth_threads, task_count
 from schedules.rules.tiles import Tile, choose_tile
@@ -22,6 +31,8 @@ from te.node import Node
 # Cycles for each element.
 COPY, _TRANSPOSE, _GATHER = 0.25, 0.45, 1.2
 _REREAD = 0.08  # of an operand that a task fetches from the last cache, mostly while it multiplies
+
+_TASK_CYCLES = 100  # to start one
 _FEW_ROWS = 96  # up to here all rows stay in cache, and each panel is finished before the next
 MAX_WIDTH = 512
 _FAR = 12  # second caches' worth of bytes
@@ -55,12 +66,6 @@ class Plan:
         return self.transposes or self.blocks.height <= _FEW_ROWS
 
 
-def factors(stage: Stage) -> tuple[Node, Node]:
-    sides = forms.factors(stage.body)
-    assert sides is not None
-    return analysis.in_loops(stage, sides[0]), analysis.in_loops(stage, sides[1])
-
-
 def plan(anchor: Stage, result: Stage, machine: Machine) -> Plan:
     # The way round decides the order of the terms.
     nominal = with_nominal_cores(machine)
@@ -72,32 +77,22 @@ def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) ->
     operands = factors(anchor)
     panel, other = operands[panel_operand], operands[1 - panel_operand]
     loops, terms = analysis.spatial_loops(anchor), without_units(analysis.reduce_loops(anchor))
-    stored = analysis.write(result)
-    twin = dict(zip(loops, analysis.spatial_loops(result), strict=True))
+    stored = _written_by(anchor, result)
     source, row_source = (analysis.reads(anchor, operand)[0] for operand in (panel, other))
 
-    def run(mine: Node, theirs: Node, walks: Sequence[Walk]) -> list[Axis]:
-        """The innermost of an operand's own loops, with those that it continues into."""
+    def own_run(mine: Node, theirs: Node, walks: Sequence[Walk]) -> list[Axis]:
         own = [loop for loop in loops if loop.var in mine.vars and loop.var not in theirs.vars]
-        own.sort(key=lambda loop: -stored.stride(twin[loop]))
-        found = own[-1:]
-        for loop in reversed(own[:-1]):
-            is_whole = all(walk.continues(loop, found[0]) for walk in walks)
-            if not (is_whole and stored.continues(twin[loop], twin[found[0]])):
-                break
-            found.insert(0, loop)
-        return found
+        return _innermost_run(own, [stored, *walks])
 
     is_folded = analysis.is_constant(anchor, [panel])
-    columns, rows = run(panel, other, [] if is_folded else [source]), run(other, panel, [])
+    columns, rows = own_run(panel, other, [] if is_folded else [source]), own_run(other, panel, [])
     height, width, depth = length(*rows), length(*columns), length(*terms)
     lanes, itemsize = analysis.lanes(anchor, machine), anchor.tensor.dtype.itemsize
     tile = choose_tile(height, width, lanes, machine)
 
-    stride = source.stride(columns[-1])
     is_small = depth * width * itemsize <= machine.l1_bytes // 2 or width <= tile.columns
-    is_fixed = all(loop.var.extent.value for loop in (*columns, *terms))
-    packs = is_folded or not (is_plain(panel) and stride == 1 and is_small and is_fixed)
+    is_contiguous = is_plain(panel) and source.stride(columns[-1]) == 1
+    packs = is_folded or not (is_contiguous and is_small and is_fixed(*columns, *terms))
     pack = _copy_cost(source, columns[-1], terms) if packs and not is_folded else 0
 
     # A window reads each cache line of its rows for several taps. Otherwise a row that runs
@@ -111,18 +106,40 @@ def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) ->
     fixed = 0.0
     if (copies_rows or (is_across and not is_window)) and not analysis.is_constant(anchor, [other]):
         fixed += height * depth * _copy_cost(row_source, terms[-1], rows)
-    transposes = stored.stride(twin[columns[-1]]) != 1
+    transposes = stored.stride(columns[-1]) != 1
     if transposes and (result.is_output or result.variant_of):
-        fixed += height * width * (_TRANSPOSE if stored.stride(twin[rows[-1]]) == 1 else _GATHER)
+        fixed += height * width * (_TRANSPOSE if stored.stride(rows[-1]) == 1 else _GATHER)
 
     strip = _strip(tile.rows, lanes, height) if transposes else tile.rows
     batch = length(*loops) // (height * width)
     work = _Work(batch, height, width, depth, itemsize, tile, strip, pack, fixed, is_window)
-    blocks = min(_options(work, machine), key=lambda option: option.cycles)
-    places = [[loops.index(loop) for loop in side] for side in (rows, columns)]
     return Plan(
-        places[0], places[1], panel_operand, tile, packs, copies_rows, transposes, strip, blocks
+        rows=[loops.index(loop) for loop in rows],
+        columns=[loops.index(loop) for loop in columns],
+        panel_operand=panel_operand,
+        tile=tile,
+        packs=packs,
+        copies_rows=copies_rows,
+        transposes=transposes,
+        strip=strip,
+        blocks=min(_options(work, machine), key=lambda option: option.cycles),
     )
+
+
+def _written_by(anchor: Stage, result: Stage) -> Walk:
+    """The way through the result's storage, in terms of the anchor's loops."""
+    pairs = zip(analysis.spatial_loops(result), analysis.spatial_loops(anchor), strict=True)
+    offset = analysis.write(result).offset
+    return Walk(result.tensor, offset.substitute({old.var: new.var.index for old, new in pairs}))
+
+
+def _innermost_run(loops: Sequence[Axis], walks: Sequence[Walk]) -> list[Axis]:
+    """The innermost loop of the first walk, with those that all `walks` continue into from it."""
+    *outer, innermost = walks[0].outermost_first(loops)
+    run = [innermost]
+    while outer and all(walk.continues(outer[-1], run[0]) for walk in walks):
+        run.insert(0, outer.pop())
+    return run
 
 
 def _copy_cost(source: Walk, along: Axis, others: Sequence[Axis]) -> float:
@@ -135,7 +152,7 @@ def _copy_cost(source: Walk, along: Axis, others: Sequence[Axis]) -> float:
 def _strip(tile_rows: int, lanes: int, rows: int) -> int:
     """Rows to transpose at a time: all if there are few, or else whole tiles and whole vectors."""
     if rows <= _FEW_ROWS:
-        return -(-rows // tile_rows) * tile_rows
+        return round_up(rows, tile_rows)
     step = math.lcm(tile_rows, lanes)
     return step * max(_FEW_ROWS // 2 // step, 1)
 
@@ -154,38 +171,47 @@ class _Work(NamedTuple):
 
 
 def _options(work: _Work, machine: Machine) -> Iterator[Blocks]:
-    tile, room = work.tile, machine.l2_bytes // 2 // work.itemsize
-    multiply = tile.cycles * work.terms
-    depth = None
+    tile = work.tile
+    depth, room = _depth_and_room(work, machine)
+    widest = even_factor(work.columns, min(room // (depth or work.terms), MAX_WIDTH), tile.columns)
+    cycles = tile.cycles * work.terms * work.batch
+    cores = machine.cores if is_worth_threads(cycles) else 1
+    most = task_count(cycles, machine)
+    for width in _sizes(work.columns, widest, tile.columns, most, cores):
+        for height in _sizes(work.rows, work.rows + work.strip, work.strip, most, cores):
+            yield Blocks(height, width, depth, _time(work, height, width, cores))
+
+
+def _depth_and_room(work: _Work, machine: Machine) -> tuple[int | None, int]:
+    """The terms to pack at a time, or None for all, and the elements that the panels may have."""
     if work.pack and work.rows <= _FEW_ROWS // 2 and work.terms > 256:
         # The copy matters most here. It is quickest along long rows, into the first cache.
-        depth, room = (
-            64 if work.rows <= _FEW_ROWS // 4 else 128,
-            machine.l1_bytes * 2 // work.itemsize,
-        )
-    elif work.pack and room // work.terms < tile.columns:
-        depth = room // tile.columns // 4
-    widest = even_factor(work.columns, min(room // (depth or work.terms), MAX_WIDTH), tile.columns)
-    cores = machine.cores if is_worth_threads(multiply * work.batch) else 1
-    most = task_count(multiply * work.batch, machine)
-    for width in _sizes(work.columns, widest, tile.columns, most, cores):
-        across = -(-work.columns // width)
-        for height in _sizes(work.rows, work.rows + work.strip, work.strip, most, cores):
-            down = -(-work.rows // height)
-            panels = work.terms * work.columns * down * (work.pack or _REREAD)
-            rows = work.terms * work.rows * across * _REREAD / (4 if work.is_window else 1)
-            total = (multiply + work.fixed + panels + rows) * work.batch
-            count = work.batch * across * down
-            largest = total / work.batch * min(height / work.rows, 1) * min(width / work.columns, 1)
-            # The cores finish within half a task of each other, or together if all tasks are alike.
-            span = min(-(-count // cores) * largest, max(total / cores + largest / 2, largest))
-            yield Blocks(height, width, depth, span + (cores > 1) * largest / 32 + count * 100)
+        depth = 64 if work.rows <= _FEW_ROWS // 4 else 128
+        return depth, machine.l1_bytes * 2 // work.itemsize
+    room = machine.l2_bytes // 2 // work.itemsize
+    if work.pack and room // work.terms < work.tile.columns:
+        return room // work.tile.columns // 4, room
+    return None, room
+
+
+def _time(work: _Work, height: int, width: int, cores: int) -> float:
+    """Cycles until the last core is done with tasks of this size."""
+    down, across = ceil_div(work.rows, height), ceil_div(work.columns, width)
+    panels = work.terms * work.columns * down * (work.pack or _REREAD)
+    rows = work.terms * work.rows * across * _REREAD / (4 if work.is_window else 1)
+    entry = work.tile.cycles * work.terms + work.fixed + panels + rows
+    largest = entry * min(height / work.rows, 1) * min(width / work.columns, 1)
+    tasks = work.batch * down * across
+    # The cores finish together if all tasks are alike, or else within half a task of each other.
+    together = ceil_div(tasks, cores) * largest
+    staggered = max(entry * work.batch / cores + largest / 2, largest)
+    jitter = largest / 32 if cores > 1 else 0
+    return min(together, staggered) + jitter + tasks * _TASK_CYCLES
 
 
 def _sizes(extent: int, limit: int, multiple: int, most: int, cores: int) -> list[int]:
     """Block sizes up to `limit` that cut `extent` evenly."""
-    fewest = -(-extent // limit)
-    counts = {fewest, *(-(-fewest // cores) * cores * factor for factor in (1, 2, 3, 4, 6, 8))}
+    fewest = ceil_div(extent, limit)
+    counts = {fewest, *(round_up(fewest, cores) * factor for factor in (1, 2, 3, 4, 6, 8))}
     counts |= {count for count in (2, 3, 4, 8, 16, 32) if fewest < count <= most}
-    units = -(-extent // multiple)
-    return sorted({-(-units // count) * multiple for count in counts}, reverse=True)
+    return sorted({round_up(ceil_div(extent, count), multiple) for count in counts}, reverse=True)

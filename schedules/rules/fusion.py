@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from schedules import forms
 from schedules.rules.analysis import length, size
@@ -30,6 +32,10 @@ class Group:
         return cls(result, list(members), [a for a in result.axis_vars if a.extent.value != 1])
 
     @property
+    def stages(self) -> list[Stage]:
+        return [self.result, *self.members]
+
+    @property
     def anchor(self) -> Stage | None:
         """The group's one reduction, if the result is that or an elementwise epilogue of it."""
         if not self.members:
@@ -39,33 +45,12 @@ class Group:
 
 
 def inline_stages(schedule: Schedule) -> None:
-    """Inline what only moves data, and what is then computed no more often than if it were stored."""
+    """Inline what only moves data, and what is then computed no more often than if stored."""
     for stage in reversed(schedule.stages):  # readers first, so that both sides of a diamond merge
-        if stage.is_reduction or stage.is_output:
-            continue
-        uses = [
-            (r, load)
-            for r in stage.readers
-            for load in node.loads(r.body)
-            if load.attr is stage.tensor
-        ]
-        parts = list(node.walk(stage.body))
-        if any(index.op is not Op.INDEX for _, load in uses for index in load.args[1:]):
-            continue
-        if any(part.op is Op.CHECK for part in parts):
-            continue  # a bad index is an error wherever it is, even where nothing reads the result
-        if any(
-            len(list(node.walk(reader.body))) + len(uses) * len(parts) > _MAX_NODES
-            for reader, _ in uses
-        ):
-            continue
-        grows = size(stage.tensor) > max(map(size, stage.inputs), default=0)
-        is_folded = schedule.is_constant(stage.tensor) and not grows
-        if is_folded and not all(schedule.is_constant(reader.tensor) for reader, _ in uses):
-            continue
-        only_moves = len(node.loads(stage.body)) <= 1 and all(part.op in _MOVES for part in parts)
-        if only_moves or (len(uses) == 1 and length(*uses[0][0].loops) <= size(stage.tensor)):
-            stage.compute_inline()
+        if not (stage.is_reduction or stage.is_output):
+            uses = _uses(stage)
+            if _can_inline(stage, uses) and _is_worth_inlining(stage, uses):
+                stage.compute_inline()
 
 
 def find_groups(schedule: Schedule) -> list[Group]:
@@ -81,7 +66,40 @@ def find_groups(schedule: Schedule) -> list[Group]:
     return groups[::-1]
 
 
-def has_reuse(stage: Stage) -> bool:
+class _Use(NamedTuple):
+    reader: Stage
+    load: Node
+
+
+def _uses(stage: Stage) -> list[_Use]:
+    return [
+        _Use(reader, load)
+        for reader in stage.readers
+        for load in node.loads(reader.body)
+        if load.attr in stage.outputs
+    ]
+
+
+def _can_inline(stage: Stage, uses: Sequence[_Use]) -> bool:
+    parts = list(node.walk(stage.body))
+    if any(index.op is not Op.INDEX for use in uses for index in use.load.args[1:]):
+        return False
+    if any(part.op is Op.CHECK for part in parts):
+        return False  # a bad index is an error wherever it is, even where nothing reads the result
+    room = _MAX_NODES - len(uses) * len(parts)
+    return all(len(list(node.walk(reader.body))) <= room for reader in stage.readers)
+
+
+def _is_worth_inlining(stage: Stage, uses: Sequence[_Use]) -> bool:
+    grows = size(stage.tensor) > max(map(size, stage.inputs), default=0)
+    if stage.is_constant and not grows and not all(x.is_constant for x in stage.readers):
+        return False  # left alone, it is computed at build time
+    parts = list(node.walk(stage.body))
+    only_moves = len(node.loads(stage.body)) <= 1 and all(part.op in _MOVES for part in parts)
+    return only_moves or (len(uses) == 1 and length(*uses[0].reader.loops) <= size(stage.tensor))
+
+
+def _has_reuse(stage: Stage) -> bool:
     """Whether it is a contraction or a window, which needs a tiling of its own."""
     if not stage.is_reduction:
         return False
@@ -94,9 +112,10 @@ def has_reuse(stage: Stage) -> bool:
 
 
 def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
+    """Take in the producers of `result` that nothing outside the group reads, last first."""
     schedule = result.schedule
     group = Group.of(result)
-    if has_reuse(result):
+    if _has_reuse(result):
         return group
     # For each stage of the group, which of its axes follows each shared one.
     follows = {result: {axis: axis for axis in group.shared}}
@@ -105,11 +124,9 @@ def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
         stage = max(candidates, key=rank.__getitem__)
         candidates.remove(stage)
         is_inner = not stage.is_output and all(reader in follows for reader in stage.readers)
-        if not is_inner or schedule.is_constant(stage.tensor) != schedule.is_constant(
-            result.tensor
-        ):
+        if not is_inner or stage.is_constant != result.is_constant:
             continue
-        if has_reuse(stage):
+        if _has_reuse(stage):
             if not group.members and _is_epilogue(result, stage):
                 group.members.append(stage)
                 break
@@ -129,7 +146,7 @@ def _followers(
     stage: Stage, follows: dict[Stage, dict[Var, Var]], shared: list[Var]
 ) -> dict[Var, Var]:
     """The axis of `stage` that every read of it indexes with exactly each shared axis."""
-    uses = [(r, x) for r in stage.readers for x in node.loads(r.body) if x.attr in stage.outputs]
+    uses = _uses(stage)
     found = {}
     for axis in shared:
         for dim, own in enumerate(stage.axis_vars):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from schedules.machine import CACHE_LINE, Machine
 from schedules.rules import analysis
-from schedules.rules.analysis import even_factor, length, without_units
+from schedules.rules.analysis import even_factor, is_fixed, length, round_up, without_units
 from schedules.rules.fusion import Group
 from schedules.rules.steps import (
     PARALLEL_CYCLES,
@@ -21,6 +21,7 @@ from te.expr import Axis
 
 NEARBY = 4  # up to this stride, a vector is read with a few loads and shuffles
 _TRANSPOSED_BLOCK = 64  # elements a side, so that whole cache lines are used on both
+_TRANSPOSED_COST = 4  # times that of a plain copy
 
 
 def inherit_layout(group: Group) -> None:
@@ -30,55 +31,24 @@ def inherit_layout(group: Group) -> None:
         axes = without_units(stage.axes)
         if stage.is_output or not walks or not all(map(walks[0].uses, axes)):
             continue
-        source = walks[0].tensor
-        if list(stage.schedule.storage_order(source)) != list(range(source.ndim)):
-            order = sorted(
-                stage.axes, key=lambda a: -walks[0].stride(a) if a in axes else -analysis.IRREGULAR
-            )
-            stage.reorder_storage(*order)
+        source = walks[0]
+        if list(stage.schedule.storage_order(source.tensor)) != list(range(source.tensor.ndim)):
+            units = [axis for axis in stage.axes if axis not in axes]
+            stage.reorder_storage(*units, *source.outermost_first(axes))
 
 
 def schedule_map(stage: Stage, machine: Machine) -> None:
     """Vectorize a stage that is stored whole, and share it among threads."""
     cycles = analysis.cycles(stage, machine)
-    loops = merged_loops(stage, analysis.stored_axes(stage))
+    loops = _merged_loops(stage, analysis.stored_axes(stage))
     if not loops:
         return
-    across = _transposed_loop(stage, loops)
-    outer = [loop for loop in loops[:-1] if loop != across]
-    if across is not None:
-        factors = (
-            even_factor(length(x), _TRANSPOSED_BLOCK, analysis.lanes(stage, machine))
-            for x in (across, loops[-1])
-        )
-        *blocks, across, along = stage.tile(across, loops[-1], *factors)
-        vectorize_inner(stage, [across, along], machine)
-        in_parallel(stage, [*outer, *blocks], cycles * 4)
-        return
-    if not is_worth_threads(cycles):
+    if (across := _transposed_loop(stage, loops)) is not None:
+        _transpose_in_blocks(stage, loops, across, cycles, machine)
+    elif is_worth_threads(cycles):
+        _share_out(stage, loops, cycles, machine)
+    else:
         stage.vectorize(loops[-1])
-        return
-    # Tasks are whole iterations of the outer loops, and pieces of the next one.
-    tasks = task_count(cycles, machine) * 2
-    cut = 0
-    while (
-        cut < len(outer)
-        and _least(loops[: cut + 1]) < tasks
-        and cycles / length(*loops[: cut + 1]) > PARALLEL_CYCLES / 4
-    ):
-        cut += 1
-    each = cycles / length(*loops[: cut + 1])
-    multiple = CACHE_LINE if cut == len(outer) else 1
-    is_fixed = loops[cut].var.extent.value is not None
-    wanted = int(PARALLEL_CYCLES / 2 / each) + 1
-    factor = (
-        even_factor(length(loops[cut]), wanted, multiple)
-        if is_fixed
-        else -(-wanted // multiple) * multiple
-    )
-    pieces, loops[cut] = stage.split(loops[cut], factor)
-    stage.vectorize(loops[-1])
-    in_parallel(stage, [*loops[:cut], pieces], cycles)
 
 
 def schedule_inner_map(stage: Stage, loops: Sequence[Axis], machine: Machine) -> None:
@@ -87,14 +57,14 @@ def schedule_inner_map(stage: Stage, loops: Sequence[Axis], machine: Machine) ->
     loops = [loop for loop in loops if lengths[loop] > 1]
     # A loop over a part of its axis does not run on into the next row.
     partial = [loop for loop in loops[1:] if lengths[loop] < length(loop)]
-    if merged := merged_loops(stage, loops, *partial):
+    if merged := _merged_loops(stage, loops, *partial):
         vectorize_inner(stage, merged, machine)
 
 
-def merged_loops(stage: Stage, loops: Sequence[Axis], *apart: Axis) -> list[Axis]:
+def _merged_loops(stage: Stage, loops: Sequence[Axis], *apart: Axis) -> list[Axis]:
     walks = [*analysis.reads(stage), analysis.write(stage)]
-    keep: set[object] = {*analysis.computed_with(stage), *(loop.var for loop in apart)}
-    return merge_contiguous(stage, without_units(loops), walks, keep)
+    kept = analysis.computed_with(stage) | {loop.var for loop in apart}
+    return merge_contiguous(stage, without_units(loops), walks, kept)
 
 
 def vectorize_inner(stage: Stage, loops: Sequence[Axis], machine: Machine) -> None:
@@ -111,6 +81,36 @@ def vectorize_inner(stage: Stage, loops: Sequence[Axis], machine: Machine) -> No
     stage.vectorize(tiles[3])
 
 
+def _transpose_in_blocks(
+    stage: Stage, loops: Sequence[Axis], across: Axis, cycles: float, machine: Machine
+) -> None:
+    along, lanes = loops[-1], analysis.lanes(stage, machine)
+    outer = [loop for loop in loops[:-1] if loop != across]
+    sides = (even_factor(length(loop), _TRANSPOSED_BLOCK, lanes) for loop in (across, along))
+    *blocks, across, along = stage.tile(across, along, *sides)
+    vectorize_inner(stage, [across, along], machine)
+    in_parallel(stage, [*outer, *blocks], cycles * _TRANSPOSED_COST)
+
+
+def _share_out(stage: Stage, loops: Sequence[Axis], cycles: float, machine: Machine) -> None:
+    """Make tasks of whole iterations of the outer loops, and pieces of the next one."""
+    enough = task_count(cycles, machine) * 2
+    for cut in range(len(loops)):
+        each = cycles / length(*loops[: cut + 1])
+        if _least(loops[: cut + 1]) >= enough or each <= PARALLEL_CYCLES / 4:
+            break
+    loop = loops[cut]
+    is_last = cut == len(loops) - 1
+    multiple = CACHE_LINE if is_last else 1  # no two tasks write to one line
+    steps = int(PARALLEL_CYCLES / 2 / each) + 1
+    if is_fixed(loop):
+        pieces, piece = stage.split(loop, even_factor(length(loop), steps, multiple))
+    else:
+        pieces, piece = stage.split(loop, round_up(steps, multiple))
+    stage.vectorize(piece if is_last else loops[-1])
+    in_parallel(stage, [*loops[:cut], pieces], cycles)
+
+
 def _transposed_loop(stage: Stage, loops: Sequence[Axis]) -> Axis | None:
     """The loop along which an input is contiguous, if it is far from that along the last loop."""
     for walk in analysis.reads(stage):
@@ -123,4 +123,4 @@ def _transposed_loop(stage: Stage, loops: Sequence[Axis]) -> Axis | None:
 
 def _least(loops: Sequence[Axis]) -> int:
     """The iterations that there are for sure; a run-time size is often a batch of 1."""
-    return length(*(loop for loop in loops if loop.var.extent.value is not None))
+    return length(*filter(is_fixed, loops))

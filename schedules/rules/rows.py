@@ -7,11 +7,18 @@ from __future__ import annotations
 
 from schedules.machine import Machine
 from schedules.rules import analysis
-from schedules.rules.analysis import even_factor, length, stored_axes, without_units
+from schedules.rules.analysis import (
+    ceil_div,
+    even_factor,
+    is_fixed,
+    length,
+    stored_axes,
+    without_units,
+)
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map
 from schedules.rules.reductions import ROWS, row_loop, schedule_inner_reduction
-from schedules.rules.rounding import limit_merged_rounding
+from schedules.rules.rounding import limit_merged_rounding, with_nominal_cores
 from schedules.rules.steps import arrange, in_parallel, task_count
 from schedules.stage import Stage
 from te import node
@@ -22,6 +29,7 @@ from te.node import Op
 # These do not depend on the number of cores, so neither does the order of a sum.
 _ENOUGH_TASKS = 16
 _CHUNK = 2**15  # terms of a long reduction in each task
+_CHUNK_ROWS = 128  # or at least this many rows, where it runs down the columns
 _MIN_STRIP = 2048  # bytes of each row that a task should read in one go
 
 
@@ -36,35 +44,75 @@ def schedule_rows(group: Group, machine: Machine) -> None:
 
 
 def _schedule_blocks(group: Group, machine: Machine) -> None:
-    result = group.result
-    stages = [result, *group.members]
-    cycles = sum(analysis.cycles(stage, machine) for stage in stages)
-    reductions = [stage for stage in stages if stage.is_reduction]
-    main = max(reductions or stages, key=lambda stage: length(*stage.loops))
-    inner = stored_axes(result)
-    shared = [axis for axis in inner if axis.var in group.shared]
-    if group.anchor and (walks := analysis.reads(main)):
-        # An axis along which the main operand is used again stays inside the block.
-        own = dict(zip(result.axes, main.axes, strict=True))
-        shared = [axis for axis in shared if walks[0].uses(own[axis])] or shared
-    if shared:
-        is_rows = not main.is_reduction or row_loop(main, machine) is not None
-        cut = len(shared) - 1
-        blocks, block = result.split(
-            shared[cut], _block(group, main, shared, is_rows, cycles, machine)
-        )
-        inner = [
-            block if axis == shared[cut] else axis for axis in inner if axis not in shared[:cut]
-        ]
-        tasks = in_parallel(result, [*shared[:cut], blocks], cycles)
-        for member in group.members:
-            member.compute_at(result, tasks)
-    for stage in stages:
-        loops = inner if stage is result else stored_axes(stage)
+    inner = _cut_into_tasks(group, machine) if group.shared else stored_axes(group.result)
+    for stage in group.stages:
+        loops = inner if stage is group.result else stored_axes(stage)
         if stage.is_reduction:
             schedule_inner_reduction(stage, loops, machine)
         elif not _overlap_memory(stage, loops, machine):
             schedule_inner_map(stage, loops, machine)
+
+
+def _cut_into_tasks(group: Group, machine: Machine) -> list[Axis]:
+    """Make a task of each block. Returns the result's spatial loops inside a task."""
+    result = group.result
+    cycles = sum(analysis.cycles(stage, machine) for stage in group.stages)
+    reductions = [stage for stage in group.stages if stage.is_reduction]
+    main = max(reductions or group.stages, key=lambda stage: length(*stage.loops))
+    shared = [axis for axis in stored_axes(result) if axis.var in group.shared]
+    if group.anchor and (walks := analysis.reads(main)):
+        # An axis along which the main operand is used again stays inside the block.
+        own = dict(zip(result.axes, main.axes, strict=True))
+        if moving := [axis for axis in shared if walks[0].uses(own[axis])]:
+            shared = moving
+        else:  # the block becomes the register tile, which decides the order of the terms
+            machine = with_nominal_cores(machine)
+
+    *outer, cut = shared
+    pieces = ceil_div(task_count(cycles, machine), length(*outer))
+    step_bytes = length(*main.loops) // length(*shared) * main.tensor.dtype.itemsize
+    is_rows = not main.is_reduction or row_loop(main, machine) is not None
+    block_size = _rows_in_block if is_rows else _columns_in_block
+    blocks, block = result.split(cut, block_size(group, main, cut, pieces, step_bytes, machine))
+    tasks = in_parallel(result, [*outer, blocks], cycles)
+    for member in group.members:
+        member.compute_at(result, tasks)
+    return [block if axis == cut else axis for axis in stored_axes(result) if axis not in outer]
+
+
+def _rows_in_block(
+    group: Group, main: Stage, rows: Axis, pieces: int, row_bytes: int, machine: Machine
+) -> Size:
+    """Several short rows keep the processor busy while each waits for its reduction."""
+    extent, lanes = length(rows), analysis.lanes(main, machine)
+    limit = machine.l1_bytes // 32 if group.anchor else machine.l1_bytes // 4 // row_bytes
+    if limit >= lanes and extent >= lanes * pieces:
+        multiple = lanes
+    else:
+        multiple = ROWS if group.anchor or any(map(_reads_several_rows, group.stages)) else 1
+    return even_factor(extent, min(limit, ceil_div(extent, pieces)), multiple)
+
+
+def _columns_in_block(
+    group: Group, main: Stage, columns: Axis, pieces: int, column_bytes: int, machine: Machine
+) -> Size:
+    """Wide strips read memory best, so there is at most one for each core."""
+    pieces, multiple = min(pieces, machine.cores), 2 * analysis.lanes(main, machine)
+    if group.anchor:  # only the totals are read again
+        limit = machine.l1_bytes // 4 // main.tensor.dtype.itemsize
+    else:
+        limit = machine.l2_bytes // 4 // column_bytes
+    if group.anchor and not is_fixed(columns):
+        multiple *= 4
+        units = minimum(columns.var.extent.ceildiv(pieces * multiple), max(limit // multiple, 1))
+        return as_size(maximum(units, 1) * multiple)
+    return even_factor(length(columns), min(limit, ceil_div(length(columns), pieces)), multiple)
+
+
+def _reads_several_rows(stage: Stage) -> bool:
+    """Whether more than one operand runs along the terms, so that rows may share one."""
+    terms = analysis.reduce_loops(stage)
+    return sum(any(map(walk.uses, terms)) for walk in analysis.reads(stage)) > 1
 
 
 def _overlap_memory(stage: Stage, loops: list[Axis], machine: Machine) -> bool:
@@ -74,7 +122,7 @@ def _overlap_memory(stage: Stage, loops: list[Axis], machine: Machine) -> bool:
     """
     loops, walks, output = without_units(loops), analysis.reads(stage), stage.root.tensor
     is_slow = any(part.op is Op.CALL for part in node.walk(stage.body))
-    is_large = analysis.size(output) * output.dtype.itemsize > machine.l2_bytes // 2
+    is_large = analysis.size_in_bytes(output) > machine.l2_bytes // 2
     if not (stage.place and is_slow and is_large and output.dims == stage.op.dims and loops[1:]):
         return False
     lengths = analysis.lengths(stage)
@@ -88,33 +136,6 @@ def _overlap_memory(stage: Stage, loops: list[Axis], machine: Machine) -> bool:
     return True
 
 
-def _block(
-    group: Group, main: Stage, shared: list[Axis], is_rows: bool, cycles: float, machine: Machine
-) -> Size:
-    """How many steps of the innermost shared axis to compute at a time."""
-    extent, itemsize = length(shared[-1]), main.tensor.dtype.itemsize
-    pieces = -(-task_count(cycles, machine) // length(*shared[:-1]))
-    step_bytes = length(*main.loops) // length(*shared) * itemsize
-    is_reread = group.anchor is None
-    lanes = analysis.lanes(main, machine)
-    if is_rows:
-        # Several short rows keep the processor busy while each waits for its reduction.
-        limit = machine.l1_bytes // 4 // step_bytes if is_reread else machine.l1_bytes // 32
-        multiple = (
-            lanes if limit >= lanes and extent >= lanes * pieces else 1 if is_reread else ROWS
-        )
-    else:
-        limit = (
-            machine.l2_bytes // 4 // step_bytes if is_reread else machine.l1_bytes // 4 // itemsize
-        )
-        pieces, multiple = min(pieces, machine.cores), 2 * lanes
-        if (width := shared[-1].var.extent).terms and not is_reread:
-            multiple *= 4
-            units = minimum(width.ceildiv(pieces * multiple), max(limit // multiple, 1))
-            return as_size(maximum(units, 1) * multiple)
-    return even_factor(extent, min(limit, -(-extent // pieces)), multiple)
-
-
 def _split_long(stage: Stage, machine: Machine) -> Stage | None:
     """A stage of partial results, if the results alone are too few to share among threads."""
     walks, terms = analysis.reads(stage), without_units(analysis.reduce_loops(stage))
@@ -122,18 +143,15 @@ def _split_long(stage: Stage, machine: Machine) -> Stage | None:
         return None
     main = walks[0]
     spatial = [loop for loop in analysis.spatial_loops(stage) if main.uses(loop)]
-    is_rows = row_loop(stage, machine) is not None
-    tasks = (
-        length(*spatial)
-        if is_rows
-        else length(*spatial) * stage.tensor.dtype.itemsize // _MIN_STRIP
-    )
-    is_open = any(loop.var.extent.hi > _CHUNK and loop.var.extent.terms for loop in terms)
+    is_rows, results = row_loop(stage, machine) is not None, length(*spatial)
+    tasks = results if is_rows else results * stage.tensor.dtype.itemsize // _MIN_STRIP
+    if tasks >= _ENOUGH_TASKS or not is_fixed(*spatial):
+        return None
     outer = max(terms, key=main.stride)
     others = length(*terms) // length(outer)
-    steps = max(_CHUNK // (others * length(*spatial)), 1 if is_rows else -(-128 // others))
-    is_wide = any(loop.var.extent.terms for loop in spatial)
-    if tasks >= _ENOUGH_TASKS or is_wide or not (is_open or length(outer) >= 4 * steps):
+    steps = max(_CHUNK // (others * results), 1 if is_rows else ceil_div(_CHUNK_ROWS, others))
+    may_be_long = any(loop.var.extent.hi > _CHUNK and not is_fixed(loop) for loop in terms)
+    if length(outer) < 4 * steps and not may_be_long:
         return None
     chunks, _ = stage.split(outer, steps)
     partials = stage.schedule.rfactor(stage.tensor, chunks)

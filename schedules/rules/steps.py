@@ -65,9 +65,11 @@ def task_count(cycles: float, machine: Machine) -> int:
     return machine.cores * each
 
 
-def try_repack(stage: Stage, tensor: Tensor, layout: Sequence[Expr]) -> Stage | None:
+def try_repack(
+    stage: Stage, tensor: Tensor, layout: Sequence[Expr], scope: str = "local"
+) -> Stage | None:
     """The stage of a repacked copy, or None if `tensor` is read in a way that one cannot hold."""
     try:
-        return stage.schedule[stage.schedule.cache_read(tensor, readers=stage, layout=layout)]
+        return stage.schedule[stage.schedule.cache_read(tensor, scope, stage, layout=layout)]
     except ScheduleError:
         return None

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from schedules.machine import Machine
-from schedules.rules.analysis import estimate, size
+from schedules.rules.analysis import ceil_div, estimate, size_in_bytes
 from schedules.rules.rounding import limit_rounding
 from schedules.rules.steps import arrange
 from schedules.stage import Stage
@@ -28,7 +28,7 @@ class Tile(NamedTuple):
 def choose_tile(rows: int, columns: int, lanes: int, machine: Machine) -> Tile:
     """The tile that covers `rows` × `columns` soonest, counting the smaller ones at the edges."""
     spare = 1 if machine.isa != "portable" else 2  # for the row's value, and a product
-    vectors = -(-columns // lanes)
+    vectors = ceil_div(columns, lanes)
 
     def cover(height: int, width: int) -> float:
         return sum(
@@ -38,21 +38,21 @@ def choose_tile(rows: int, columns: int, lanes: int, machine: Machine) -> Tile:
             if r and v
         )
 
+    def tallest(width: int) -> int:
+        return min((machine.registers - width - spare) // width, _MAX_ROWS, rows)
+
     tiles = (
         Tile(height, width * lanes, cover(height, width))
         for width in range(1, min(_MAX_VECTORS, vectors) + 1)
-        for height in range(
-            1, min((machine.registers - width - spare) // width, _MAX_ROWS, rows) + 1
-        )
+        for height in range(1, tallest(width) + 1)
     )
     return min(tiles, key=lambda tile: tile.cycles)
 
 
 def _step_cycles(rows: int, vectors: int) -> float:
+    busy = max(rows * vectors / 2, (rows + vectors) / 2, _LATENCY + 0.5)
     # Among tiles that keep the multipliers busy, the one that loads least from the panel wins.
-    return (
-        max(rows * vectors / 2, (rows + vectors) / 2, _LATENCY + 0.5) + 0.15 * vectors + 0.03 * rows
-    )
+    return busy + 0.15 * vectors + 0.03 * rows
 
 
 def sum_in_registers(
@@ -72,6 +72,6 @@ def sum_in_registers(
 
 def prefetch_panels(stage: Stage, panels: Tensor, loop: Axis | None, machine: Machine) -> None:
     """Fetch ahead the panels that are too large to stay in the second cache between calls."""
-    if loop is not None and size(panels) * panels.dtype.itemsize > machine.l2_bytes:
+    if loop is not None and size_in_bytes(panels) > machine.l2_bytes:
         step = estimate(panels.dims[-1]) * panels.dtype.itemsize
         stage.prefetch(panels, loop, max(_PREFETCH_BYTES // step, 1))

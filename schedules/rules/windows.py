@@ -11,7 +11,14 @@ from collections.abc import Sequence
 from schedules import forms
 from schedules.machine import Machine
 from schedules.rules import analysis
-from schedules.rules.analysis import even_factor, length, stored_axes, without_units
+from schedules.rules.analysis import (
+    ceil_div,
+    even_factor,
+    is_fixed,
+    length,
+    stored_axes,
+    without_units,
+)
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map
 from schedules.rules.rounding import limit_rounding
@@ -52,9 +59,9 @@ def try_schedule(group: Group, machine: Machine) -> bool:
     # A task takes as many of those steps as keep its input in the first cache.
     extent = length(result.axes[cut])
     source = analysis.reads(anchor)[0].tensor
-    step_bytes = analysis.size(source) * source.dtype.itemsize // length(*outer, result.axes[cut])
-    pieces = -(-task_count(cycles, machine) // length(*outer))
-    limit = min(machine.l1_bytes // 2 // max(step_bytes, 1), -(-extent // pieces))
+    step_bytes = analysis.size_in_bytes(source) // length(*outer, result.axes[cut])
+    pieces = ceil_div(task_count(cycles, machine), length(*outer))
+    limit = min(machine.l1_bytes // 2 // max(step_bytes, 1), ceil_div(extent, pieces))
     blocks, block = result.split(result.axes[cut], even_factor(extent, limit, step))
     for loop, factor in [(block, step), *[(result.axes[column], width)] * (row is not None)]:
         pair = result.split(loop, factor)
@@ -103,12 +110,14 @@ def _tile_taps(
     stage: Stage, tiles: Sequence[Axis], tile: Sequence[Axis], accumulators: int
 ) -> None:
     main = analysis.reads(stage)[0]
-    taps = sorted(without_units(analysis.reduce_loops(stage)), key=lambda tap: -main.stride(tap))
+    taps = main.outermost_first(without_units(analysis.reduce_loops(stage)))
     taps = limit_rounding(stage, taps)
     arrange(stage, [*tiles, *taps, *tile])
     _mark_tile(stage, tile)
+    if not is_fixed(*(analysis.axis_of(stage, loop) for loop in tile)):
+        return  # each size that an edge tile may have would take a copy of all the taps
     for count, tap in enumerate(reversed(taps), 1):
-        if tap.var.extent.terms or length(*taps[-count:]) * accumulators > _UNROLLED_OPERATIONS:
+        if not is_fixed(tap) or length(*taps[-count:]) * accumulators > _UNROLLED_OPERATIONS:
             break
         stage.unroll(tap)
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from schedules import winograd
 from schedules.machine import Machine
 from schedules.rules import analysis
-from schedules.rules.analysis import estimate, even_factor, length, stored_axes
+from schedules.rules.analysis import ceil_div, estimate, even_factor, length, round_up, stored_axes
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map
 from schedules.rules.rounding import with_nominal_cores
@@ -35,43 +36,14 @@ def try_schedule(group: Group, machine: Machine) -> bool:
         return False
     if (plan := _choose(anchor, conv, machine)) is None:
         return False
-    schedule = anchor.schedule
-    dims = [
-        anchor.axis_vars.index(var)
-        for var in (*conv.batch, conv.rows.place, conv.columns.place, conv.feature)
-    ]
-    stages = winograd.Transformed(*schedule.winograd(anchor.tensor, plan.size))
+    places = (*conv.batch, conv.rows.place, conv.columns.place, conv.feature)
+    channels_last = [result.axes[anchor.axis_vars.index(var)] for var in places]
+    tensors = anchor.schedule.winograd(anchor.tensor, plan.size)
     if anchor is not result:
         anchor.compute_inline()
     if not result.is_output:
-        result.reorder_storage(*(result.axes[dim] for dim in dims))
-    padded, data_rows, data, taps, weight, product, result_rows, tiles = (
-        schedule[x] for x in stages
-    )
-
-    *batch, y, _, _ = (result.axes[dim] for dim in dims)
-    if plan.band is None:
-        schedule_map(padded, machine)
-        bands, band = result.split(y, plan.size)
-    else:
-        bands, band = result.split(y, plan.size * plan.band)
-    inner = [band if axis == y else axis for axis in stored_axes(result) if axis not in batch]
-    tasks = in_parallel(result, [*batch, bands], plan.cycles)
-    tiles.compute_at(result, tasks)
-    result_rows.compute_at(result, tasks)
-    if plan.band is not None:
-        for stage in (product, data, data_rows, padded):
-            stage.compute_at(result, tasks)
-        schedule_inner_map(padded, stored_axes(padded), machine)
-    schedule_inner_map(result, inner, machine)
-
-    *own_batch, tile_y, dy, tile_x, dx, feature = tiles.axes
-    _transform(tiles, [*own_batch, tile_y, tile_x], dy, dx, feature, result_rows, (-3, -2), machine)
-    *places, u, v, channel = data.axes
-    _transform(
-        data, places, u, v, channel, data_rows, (-3, -2), machine, plan.cycles * (plan.band is None)
-    )
-    _multiply(product, weight, taps, plan, machine)
+        result.reorder_storage(*channels_last)
+    _nest(result, channels_last, tensors, plan, machine)
     return True
 
 
@@ -88,66 +60,83 @@ def _choose(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> _Pla
     return min(plans, key=lambda plan: plan.cycles)
 
 
-def _plans(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> list[_Plan]:
+def _plans(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> Iterator[_Plan]:
     lanes = machine.lanes(FLOAT32)
     batch = length(*map(Axis, conv.batch))
     height, width, channels, features = (
         estimate(var.extent)
         for var in (conv.rows.place, conv.columns.place, conv.channel, conv.feature)
     )
-    plans = []
     for size in winograd.POINTS:
-        points, down, across = (size + 2) ** 2, -(-height // size), -(-width // size)
+        points, down, across = (size + 2) ** 2, ceil_div(height, size), ceil_div(width, size)
         weight_bytes = points * channels * features * FLOAT32.itemsize
         row_bytes = points * across * (channels + features) * FLOAT32.itemsize
-        fixed = batch * down * across * points * (channels + features) * 4 / lanes
+        transforms = batch * down * across * points * (channels + features) * 4 / lanes
         if not analysis.is_constant(anchor, [conv.weight]):
-            fixed += weight_bytes / 2
-        for band in (None, *range(1, down + 1)):
-            if band and band > 1 and band * row_bytes > machine.l2_bytes * 3 // 4:
-                break
-            rows = batch * down * across if band is None else band * across
-            passes = (
-                1 if band is None else -(-batch * -(-down // band) // machine.cores) * machine.cores
-            )
+            transforms += weight_bytes / 2
+        # What does not stay in the second cache comes from the last, partly while multiplying.
+        streamed = weight_bytes / _BYTES_PER_CYCLE if weight_bytes > machine.l2_bytes // 2 else 0
+        spilled = batch * down * row_bytes * 2 / _BYTES_PER_CYCLE
+
+        tallest = min(down, max(machine.l2_bytes * 3 // 4 // row_bytes, 1))
+        for band in (None, *range(1, tallest + 1)):
+            if band is None:
+                rows, passes, stays = batch * down * across, 1, False
+            else:
+                rows, stays = band * across, band * row_bytes <= machine.l2_bytes
+                passes = round_up(batch * ceil_div(down, band), machine.cores)
             tile = choose_tile(rows, features, lanes, machine)
-            multiply = tile.cycles * points * channels
-            # What does not stay in the second cache comes from the last, partly while multiplying.
-            streamed = weight_bytes * (weight_bytes > machine.l2_bytes // 2) / _BYTES_PER_CYCLE
-            spilled = batch * down * row_bytes * 2 / _BYTES_PER_CYCLE
-            stays = band is not None and band * row_bytes <= machine.l2_bytes
-            cycles = passes * (max(multiply, streamed) + min(multiply, streamed) / 3)
-            plans.append(_Plan(size, band, tile, cycles + fixed + spilled * (not stays)))
-    return plans
+            shorter, longer = sorted((tile.cycles * points * channels, streamed))
+            cycles = passes * (longer + shorter / 3) + transforms + (0 if stays else spilled)
+            yield _Plan(size, band, tile, cycles)
 
 
-def _transform(
-    stage: Stage,
-    places: list[Axis],
-    rolled: Axis,
-    unrolled: Axis,
-    channel: Axis,
-    first: Stage,
-    first_dims: tuple[int, int],
-    machine: Machine,
-    cycles: float = 0,
+def _nest(
+    result: Stage, axes: list[Axis], tensors: winograd.Transformed, plan: _Plan, machine: Machine
 ) -> None:
+    """Each task finishes a band of the result, whose `axes` are given channels last."""
+    padded, data_rows, data, taps, weight, product, result_rows, tiles = (
+        result.schedule[tensor] for tensor in tensors
+    )
+    *batch, y, _, _ = axes
+    bands, band = result.split(y, plan.size * (plan.band or 1))
+    inner = [band if axis == y else axis for axis in stored_axes(result) if axis not in batch]
+    tasks = in_parallel(result, [*batch, bands], plan.cycles)
+    tiles.compute_at(result, tasks)
+    result_rows.compute_at(result, tasks)
+    if plan.band is None:
+        schedule_map(padded, machine)
+    else:
+        for stage in (product, data, data_rows, padded):
+            stage.compute_at(result, tasks)
+        schedule_inner_map(padded, stored_axes(padded), machine)
+    schedule_inner_map(result, inner, machine)
+
+    *own_batch, tile_y, dy, tile_x, dx, feature = tiles.axes
+    _transform(tiles, result_rows, [*own_batch, tile_y, tile_x, dy, dx, feature], machine)
+    _transform(data, data_rows, data.axes, machine)
+    if plan.band is None:
+        in_parallel(data, data.axes[:-3], plan.cycles)
+    _multiply(product, weight, taps, plan, machine)
+
+
+def _transform(stage: Stage, first: Stage, axes: Sequence[Axis], machine: Machine) -> None:
     """Two passes over each tile, down its columns in `first` and then along its rows."""
     lanes = machine.lanes(FLOAT32)
+    *places, row, column, channel = axes
     blocks, block = stage.split(channel, even_factor(length(channel), _CHANNEL_BLOCK, lanes))
-    steps, vector = stage.split(block, lanes)
-    arrange(stage, [*places, blocks, rolled, steps, unrolled, vector])
-    stage.unroll(unrolled)
-    stage.vectorize(vector)
+    _pass(stage, [*places, blocks, row], column, block, lanes)
     first.compute_at(stage, blocks)
-    if cycles:
-        in_parallel(stage, places, cycles)
+    *_, row, column, channel = first.axes
+    _pass(first, [column], row, channel, lanes)
 
-    own_unrolled, own_rolled = (first.axes[dim] for dim in first_dims)
-    steps, vector = first.split(first.axes[-1], lanes)
-    arrange(first, [own_rolled, steps, own_unrolled, vector])
-    first.unroll(own_unrolled)
-    first.vectorize(vector)
+
+def _pass(stage: Stage, outer: Sequence[Axis], line: Axis, channel: Axis, lanes: int) -> None:
+    """Unroll a line of the tile, whose outputs share their terms, for each vector of channels."""
+    steps, vector = stage.split(channel, lanes)
+    arrange(stage, [*outer, steps, line, vector])
+    stage.unroll(line)
+    stage.vectorize(vector)
 
 
 def _multiply(product: Stage, weight: Stage, taps: Stage, plan: _Plan, machine: Machine) -> None:
@@ -157,9 +146,8 @@ def _multiply(product: Stage, weight: Stage, taps: Stage, plan: _Plan, machine: 
     tiles, rows = product.split(product.fuse(*places), plan.tile.rows)
     panels, columns = product.split(feature, plan.tile.columns)
     schedule = product.schedule
-    packed = schedule[
-        schedule.cache_read(weight.tensor, readers=product, layout=[u, v, panels, channel, columns])
-    ]
+    layout = [u, v, panels, channel, columns]
+    packed = schedule[schedule.cache_read(weight.tensor, readers=product, layout=layout)]
     weight.compute_inline()
     schedule_map(taps, machine)
     schedule_map(packed, machine)

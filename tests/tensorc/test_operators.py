@@ -9,7 +9,9 @@ import tensorc
 from tests.te.operator_cases import CASES
 
 SLICE = 40
-CHOSEN = CASES if os.environ.get("TENSORC_TEST_ALL") == "1" else random.Random(0).sample(CASES, SLICE)
+CHOSEN = (
+    CASES if os.environ.get("TENSORC_TEST_ALL") == "1" else random.Random(0).sample(CASES, SLICE)
+)
 
 
 @pytest.mark.parametrize("case", CHOSEN, ids=str)

@@ -100,10 +100,7 @@ class Graph:
                 name: pair[turn] if turn < 2 else self.pick(pair)
                 for name, pair in self.sizes.items()
             }
-            yield [
-                self.values([sizes.get(str(extent), extent) for extent in x.shape], x.dtype)
-                for x in self.inputs
-            ]
+            yield [self.values(_resolve(x, sizes), x.dtype) for x in self.inputs]
 
     def check(self, kernel):
         """Integers are exact. Floats are within a tolerance of the largest result."""
@@ -120,6 +117,10 @@ class Graph:
                 actual, expected = actual.astype("float64"), expected.astype("float64")
                 scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
                 np.testing.assert_allclose(actual, expected, 0, tolerance * scale)
+
+
+def _resolve(tensor, sizes):
+    return [int(dim.evaluate({var: sizes[var.name] for var in dim.vars})) for dim in tensor.dims]
 
 
 def matmul(g):
@@ -149,10 +150,59 @@ def einsum(g):
 
     def element(*spatial):
         at = [*spatial, *(axis - start for axis, start in zip(axes, starts, strict=True))]
-        value, *rest = (x[tuple(at[d] for d in dims)] for x, dims in zip(operands, used, strict=True))
+        value, *rest = (
+            x[tuple(at[d] for d in dims)] for x, dims in zip(operands, used, strict=True)
+        )
         value = math.prod(rest, start=value)
         return reducer(te.if_then_else(at[-1] <= at[0], value, 0) if is_masked else value, axes)
 
+    return g.epilogue(te.compute(shape[:rank], element))
+
+
+def irregular(g):
+    """A reduction whose indices slide, stride, wrap, repeat, run backwards or come from data."""
+    dtype, rank, terms = (
+        g.pick(("float32", "float32", "int32")),
+        g.pick((1, 2, 2, 3)),
+        g.pick((1, 2)),
+    )
+    extents = g.extents(rank + terms, least=1)
+    shape = [g.size(extent, least=1) for extent in extents]
+    axes = [te.reduce_axis(extent, "k") for extent in shape[rank:]]
+
+    def index(at):
+        """An index, and the extent of a dimension that holds it."""
+        (i, m), (j, n) = (g.pick(list(zip(at, shape, strict=True))) for _ in "ij")
+        if g.chance(0.05):
+            table = te.constant(g.data.integers(0, 9, max(extents)))
+            return table[i % max(extents)], 9
+        if g.chance(0.55):
+            return i, m
+        sums = [(i + j, m + n), (2 * i + j, 2 * m + n), (i + 3 * j, m + 3 * n), (i - j + n, m + n)]
+        return g.pick([*sums, (i // 2, m), (i // 4, m), (i % 5, 5), (m - 1 - i, m), (0, 1)])
+
+    def read(at):
+        while True:
+            position, dims = zip(*(index(at) for _ in range(g.pick((1, 2, 2, 3)))), strict=True)
+            if (
+                math.prod(3 * max(extents) if isinstance(d, te.Expr) else d for d in dims)
+                < 30 * g.limit
+            ):
+                break
+            if g.chance(0.1):
+                return g.placeholder([], dtype)[()]
+        value = g.operand(dims, dtype)[position]
+        return te.if_then_else(g.pick(at) >= 1, value, 0) if g.chance(0.15) else value
+
+    def element(*spatial):
+        a, b = read([*spatial, *axes]), read([*spatial, *axes])
+        reducer, term = g.pick(
+            [(te.sum, a * b)] * 4 + [(te.max, a + b), (te.sum, a), (te.argmax, a)]
+        )
+        return reducer(term, axes)
+
+    for extent in shape:
+        g.placeholder([extent])  # from which a call learns the run-time sizes
     return g.epilogue(te.compute(shape[:rank], element))
 
 
@@ -263,7 +313,9 @@ def network(g):
 
     def convolve(x):
         taps, groups = g.pick((1, 3, 3)), g.pick((1, 1, 1, x.shape[1]))
-        w = weights(g.pick((8, 16, 24)) if groups == 1 else groups, x.shape[1] // groups, taps, taps)
+        w = weights(
+            g.pick((8, 16, 24)) if groups == 1 else groups, x.shape[1] // groups, taps, taps
+        )
         return ops.conv(x, w, padding=taps // 2, stride=g.pick((1, 1, 2)), groups=groups)
 
     def residual(x):
@@ -286,4 +338,15 @@ def network(g):
     return [*outputs, x]
 
 
-FAMILIES = (matmul, einsum, conv, conv_by_hand, pool, reduction, normalization, movement, network)
+FAMILIES = (
+    matmul,
+    einsum,
+    irregular,
+    conv,
+    conv_by_hand,
+    pool,
+    reduction,
+    normalization,
+    movement,
+    network,
+)

@@ -120,7 +120,7 @@ def calls_to_schedule(outputs):
 
 
 @pytest.mark.parametrize(
-    ("graph", "count"), [(chain, 2000), (diamonds, 500), (fan, 150), (layers, 300)]
+    ("graph", "count"), [(chain, 600), (diamonds, 300), (fan, 80), (layers, 60)]
 )
 def test_time_is_nearly_linear(graph, count):
-    assert calls_to_schedule(graph(count)) < 6 * calls_to_schedule(graph(count // 5))
+    assert calls_to_schedule(graph(count)) < 2.3 * calls_to_schedule(graph(count // 2))

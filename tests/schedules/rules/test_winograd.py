@@ -28,7 +28,9 @@ def uses_winograd(schedule):
 
 def assert_close(actual, expected):
     """Also checks that NaNs and infinities of each sign are at the same places."""
-    np.testing.assert_allclose(actual, expected, 0, 2e-5 * np.abs(expected[np.isfinite(expected)]).max())
+    np.testing.assert_allclose(
+        actual, expected, 0, 2e-5 * np.abs(expected[np.isfinite(expected)]).max()
+    )
 
 
 @pytest.fixture(scope="module", params=[*POINTS, "default"])
@@ -84,4 +86,6 @@ def test_without_winograd_small_integers_are_exact():
     y = ops.conv(x, w, padding=1)
     assert not uses_winograd(tensorc.default_schedule(y, winograd=False))
     arrays = [np.round(array * 9) for array in normal(IMAGE, WEIGHTS)]
-    np.testing.assert_array_equal(tensorc.build([x, w], y, winograd=False)(*arrays), direct(*arrays))
+    np.testing.assert_array_equal(
+        tensorc.build([x, w], y, winograd=False)(*arrays), direct(*arrays)
+    )
