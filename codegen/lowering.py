@@ -39,8 +39,8 @@ def lower(
     kernels = [
         Kernel(root.name, ir.branch(conditions[root], lowering.root(root))) for root in roots
     ]
-    buffers = ([lowering.storage(tensor).buffer for tensor in side] for side in (inputs, outputs))
-    return Program(*buffers, list(sizes), [k for k in kernels if k.body], lowering.index_names)
+    read, written = ([lowering.storage(x).buffer for x in side] for side in (inputs, outputs))
+    return Program(read, written, list(sizes), [k for k in kernels if k.body], lowering.index_names)
 
 
 def _conditions(stages: Sequence[Stage]) -> dict[Stage, Node]:

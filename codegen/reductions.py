@@ -134,13 +134,15 @@ class ReductionLowering:
         return (FreeRegisters(),) if is_crowded and is_innermost and is_rolled else ()
 
     def _merge_term(self, total: Elements, reducer: Reducer) -> Body:
-        others = node.all_of(c for c in node.conjuncts(self.where) if c.op is not Op.NONNEG)
-        return lambda _: ir.branch(others, total.write(reducer.merge(total.read(), self.values)))
+        # The loops' guards enforce the conditions on indices, so no read needs to repeat them.
+        known = {c: node.TRUE for c in node.conjuncts(self.where) if c.op is Op.NONNEG}
+        where, *values = (node.replace(part, known) for part in (self.where, *self.values))
+        return lambda _: ir.branch(where, total.write(reducer.merge(total.read(), values)))
 
     def _reducer(self, loops: Sequence[Loop]) -> Reducer:
         """The reducer of the total across the first of `loops`."""
-        marks = [self.subtotals[loop.source] for loop in loops if loop.source in self.subtotals]
-        return builtin_reducer("sum", FLOAT64) if any(marks) else self.reducer
+        is_wide = any(self.subtotals.get(loop.source) for loop in loops if loop.source)
+        return builtin_reducer("sum", FLOAT64) if is_wide else self.reducer
 
     def _accumulator(self, role: str, reducer: Reducer, tile: Sequence[Loop]) -> Elements:
         region = whole([_room(loop) for loop in tile])

@@ -75,6 +75,8 @@ class Arrangement(ABC):
             nparts = self._count(nparts, f"split {loop.name!r}")
         elif not (steps and steps.terms and steps.is_size and steps.lo > 0):
             steps = Index.of(self._count(factor, f"split {loop.name!r}"))
+        else:
+            self._check_sizes(steps, f"split {loop.name!r}")
         extents = split_extents(loop.extent, steps, nparts)
         outer, inner = Var(f"{loop.name}_outer", extents[0]), Var(f"{loop.name}_inner", extents[1])
         self._derive(Split(loop, outer, inner, steps, nparts), [loop], [outer, inner])
@@ -195,6 +197,10 @@ class Arrangement(ABC):
     @abstractmethod
     def _as_run(self, loops: Sequence[Var]) -> Sequence[Var]:
         """`loops` with the extents that they run over, which a region may make shorter."""
+
+    @abstractmethod
+    def _check_sizes(self, factor: Index, step: str) -> None:
+        """Refuse a factor whose run-time sizes are not known when the stage runs."""
 
     def _plain_loop(self, axis: Axis, step: str) -> Var:
         loop = self.loop(axis, step)

@@ -35,7 +35,9 @@ def rfactor(stage: Stage, axis: Axis, factor_axis: int) -> Stage:
     partial = reduction._replace(axes=rest, dtypes=reduction.reducer.dtypes)
     dims = list(stage.axis_vars)
     dims.insert(factor_axis % rank, loop)
-    body = partial.of(node.all_of((kept, node.guarded(where, kept))), *values)
+    # The reads are guarded too, since a later step may move them away from the condition.
+    where, *values = (node.guarded(part, kept) for part in (where, *values))
+    body = partial.of(node.all_of((kept, where)), *values)
     partials = stage.schedule.add(f"{stage.name}_partial", *renamed(dims, body))
 
     reads = [node.load(tensor, (d.index - d.start for d in dims)) for tensor in partials.outputs]

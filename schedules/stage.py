@@ -191,6 +191,12 @@ class Stage(Arrangement):
         nest = infer_nests(self.root).get(self)
         return [nest.actual[loop] for loop in loops] if nest else loops
 
+    def _check_sizes(self, factor: Index, step: str) -> None:
+        if unknown := [size for size in factor.vars if not self.trace.knows(size)]:
+            self.refuse(step, f"no tensor here has the size {unknown[0]}; use one that they have")
+        if self.is_constant:
+            self.refuse(step, "it runs at build time, before sizes are known; use a fixed factor")
+
     def _derive(self, relation: Relation, old: Sequence[Var], new: Sequence[Var]) -> None:
         super()._derive(relation, old, new)
         moved = dict.fromkeys(old, new[-1])

@@ -54,6 +54,9 @@ class Trace:
                 self._numbers[thing] = len(self._objects)
                 self._objects.append(thing)
 
+    def knows(self, thing: Any) -> bool:
+        return thing in self._numbers
+
     def update(self, stage: Stage, **fields: Any) -> None:
         """Change a stage in a way that is undone if the current step is refused."""
         if self._undo is not None:

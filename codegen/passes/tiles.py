@@ -113,7 +113,7 @@ class _Expansion:
 
         length = loop.stop - loop.start
         if loop.is_tile:
-            offsets = range(0, length.hi, lanes)
+            offsets = range(0, min(length.hi, loop.var.extent.const), lanes)
             return ir.join(vector(loop.start + offset, length - offset) for offset in offsets)
         block: Block = ()
         done = ZERO  # vectors

@@ -246,7 +246,8 @@ class _Steps:
 
     def split(self, stage):
         factor, way = self.random.choice(FACTORS), self.random.random()
-        sizes = [extent for extent in stage.tensor.shape if not isinstance(extent, int)]
+        extents = (extent for other in self.schedule.stages for extent in other.tensor.shape)
+        sizes = [extent for extent in extents if not isinstance(extent, int)]
         if way < 0.2:
             stage.split(self.loop(stage), nparts=min(factor, 5))
         elif way < 0.3 and sizes:

@@ -80,6 +80,13 @@ def test_an_uneven_split_is_factored(part):
     assert run([a], s, np.arange(15, dtype="float32")) == 105
 
 
+def test_packing_the_operand_of_an_uneven_factoring_reads_nothing_outside():
+    a, k, c, s = total(8)
+    partial = s.rfactor(c, s[c].split(k, 5)[1])
+    s.cache_read(a, layout=s[partial].loops)
+    assert run([a], s, np.arange(8, dtype="float32")) == 28
+
+
 def test_a_sum_is_factored_twice():
     a, k, c, s = total(129)
     partial = s.rfactor(c, s[c].split(k, 8)[1])
@@ -92,6 +99,25 @@ def test_a_reduce_loop_is_vectorized(size):
     a, k, c, s = total(size)
     s[c].vectorize(k)
     assert run([a], s, np.arange(size, dtype="float32")) == size * (size - 1) // 2
+
+
+def test_a_tile_whose_bound_has_no_known_limit_is_still_one_tile():
+    n = te.var("n")
+    a = te.placeholder((7, n), "int32")
+
+    def running_sum(i, j):
+        k = te.reduce_axis(i + 1)
+        return te.sum(a[k, j], k)
+
+    c = te.compute((7, n), running_sum)
+    s = Schedule(c)
+    (k,) = s[c].reduce_axes
+    outer, inner = s[c].split(s[c].fuse(*s[c].axes), 2)
+    s[c].reorder(outer, k, inner)
+    s[c].unroll(inner)
+    s[c].vectorize(k)
+    x = np.arange(21, dtype="int32").reshape(7, 3)
+    np.testing.assert_array_equal(run([a], s, x), x.cumsum(axis=0))
 
 
 def test_padded_lanes_hold_the_identity():

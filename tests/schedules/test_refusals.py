@@ -1,7 +1,5 @@
 """A refused step names the stage, the axis and the way out, and changes nothing."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from tensorc import Schedule, ScheduleError, te
@@ -14,14 +12,15 @@ def declare():
     a = te.placeholder((n, 6), "int32", name="a")
     b = te.placeholder((6, 2000), "int32", name="b")
     p = te.compute((n, 6), lambda x, y: a[x, y] + 1, name="p")
-    q = te.compute((6,), lambda z: b[z, 0] + b[z, 1], name="q")
+    w = te.compute((6,), lambda v: v.astype("int32"), name="w")
+    q = te.compute((6,), lambda z: b[z, 0] + w[z], name="q")
     k = te.reduce_axis(6, name="k")
     c = te.compute((n, 2000), lambda i, j: te.sum(p[i, k] * b[k, j], k), name="c")
     d = te.compute((n,), lambda r: c[r, 0] + p[r, 0] + q[a[r, 0] % 6], name="d")
     s = Schedule(d)
-    stages = {"p": s[p], "q": s[q], "c": s[c], "d": s[d]}
+    stages = {"p": s[p], "q": s[q], "c": s[c], "d": s[d], "w": s[w]}
     loops = {loop.name: loop for stage in stages.values() for loop in stage.loops}
-    return SimpleNamespace(s=s, n=n, a=a, b=b, **stages, **loops)
+    return dict(te=te, s=s, n=n, a=a, b=b, **stages, **loops)
 
 
 # Steps to take, of which the last is refused, and what its message says.
@@ -35,6 +34,8 @@ REFUSALS = {
     "c.split(i, 2**70)": "'c' cannot split 'i': it needs an integer",
     "c.split(i, n)": "'c' cannot split 'i': it needs an integer",
     "c.split(i, j + 1)": "'c' cannot split 'i': it needs an integer",
+    "c.split(i, te.var('m') + 1)": "'c' cannot split 'i': no tensor here has the size m",
+    "w.split(v, n + 1)": "'w' cannot split 'v': it runs at build time.*use a fixed factor",
     "c.split(i, nparts=-1)": "'c' cannot split 'i': .* not -1",
     "c.split(x, 2)": r"'c' cannot split 'x': that is not one of its loops; use one of \[i, j, k\]",
     "c.split('i', 2)": "'c' cannot split 'i': that is not one of its loops",
@@ -100,7 +101,7 @@ REFUSALS = {
 
 @pytest.mark.parametrize("steps", REFUSALS)
 def test_refusal(steps):
-    names = vars(declare())
+    names = declare()
     *allowed, refused = steps.split("; ")
     for step in allowed:
         eval(step, {}, names)
