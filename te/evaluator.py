@@ -65,9 +65,11 @@ def _reduce(
     totals = identity
     count, step = math.prod(extents), max(_CHUNK // math.prod(shape), 1)
     for first in range(0, count, step):
-        # The reduction runs along a new first axis.
-        flat = np.arange(first, min(first + step, count)).reshape(-1, *[1] * len(shape))
-        offsets = np.unravel_index(flat, extents) if axes else ()
+        flat = np.arange(first, min(first + step, count))
+        # The reduction runs along a new first axis. It is added after unravelling, since
+        # NumPy 2.4 unravels a long column wrongly.
+        unravelled = np.unravel_index(flat, extents) if axes else ()
+        offsets = [offset.reshape(-1, *[1] * len(shape)) for offset in unravelled]
         along = {a: o + a.start.evaluate(sizes) for a, o in zip(axes, offsets, strict=True)}
         where, *values = interpret(body.args, {**points, **along, **sizes}, arrays)
         terms = [

@@ -143,3 +143,11 @@ def test_mistakes_are_explained(x, n):
         te.comm_reducer(lambda a, b: a + b + x[0, 0], 0)(x[k, k], k)
     with pytest.raises(DTypeError, match="turns int64 into float64"):
         te.comm_reducer(lambda a, b: a / b, 1)(k, k)
+
+
+def test_a_long_reduction_over_two_axes_reads_each_element_once():
+    values = np.random.default_rng(0).integers(0, 1000, (2, 13, 4096))
+    x = te.placeholder(values.shape, "int64")
+    j, k = te.reduce_axis(13), te.reduce_axis(4096)
+    y = te.compute(2, lambda i: te.sum(x[i, j, k], axis=[j, k]))
+    np.testing.assert_array_equal(te.evaluate([x], y, values), values.sum(axis=(1, 2)))
