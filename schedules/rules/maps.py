@@ -17,10 +17,12 @@ from schedules.rules.steps import (
     task_count,
 )
 from schedules.stage import Stage
+from te import node
 from te.expr import Axis
 
 NEARBY = 4  # up to this stride, a vector is read with a few loads and shuffles
 _TRANSPOSED_BLOCK = 64  # elements a side, so that whole cache lines are used on both
+_MANY_LOADS = 16
 _TRANSPOSED_COST = 4  # times that of a plain copy
 
 
@@ -48,7 +50,7 @@ def schedule_map(stage: Stage, machine: Machine) -> None:
     elif is_worth_threads(cycles):
         _share_out(stage, loops, cycles, machine)
     else:
-        stage.vectorize(loops[-1])
+        _vectorize(stage, loops[-1], machine)
 
 
 def schedule_inner_map(stage: Stage, loops: Sequence[Axis], machine: Machine) -> None:
@@ -72,13 +74,20 @@ def vectorize_inner(stage: Stage, loops: Sequence[Axis], machine: Machine) -> No
     across = _transposed_loop(stage, loops)
     if across is None:
         arrange(stage, loops)
-        stage.vectorize(loops[-1])
+        _vectorize(stage, loops[-1], machine)
         return
     lanes = analysis.lanes(stage, machine)
     tiles = stage.tile(across, loops[-1], lanes, lanes)
     arrange(stage, [*(loop for loop in loops[:-1] if loop != across), *tiles])
     stage.unroll(tiles[2])
     stage.vectorize(tiles[3])
+
+
+def _vectorize(stage: Stage, loop: Axis, machine: Machine) -> None:
+    """A short vectorized loop is written out whole, which is too much code for a long formula."""
+    if len(node.loads(stage.body)) > _MANY_LOADS:
+        _, loop = stage.split(loop, analysis.lanes(stage, machine))
+    stage.vectorize(loop)
 
 
 def _transpose_in_blocks(
@@ -107,7 +116,7 @@ def _share_out(stage: Stage, loops: Sequence[Axis], cycles: float, machine: Mach
         pieces, piece = stage.split(loop, even_factor(length(loop), steps, multiple))
     else:
         pieces, piece = stage.split(loop, round_up(steps, multiple))
-    stage.vectorize(piece if is_last else loops[-1])
+    _vectorize(stage, piece if is_last else loops[-1], machine)
     in_parallel(stage, [*loops[:cut], pieces], cycles)
 
 

@@ -35,45 +35,29 @@ def try_schedule(group: Group, machine: Machine) -> bool:
     anchor, result = group.anchor, group.result
     if anchor is None or anchor.body.args[0] is not node.TRUE:
         return False
-    sides = forms.factors(anchor.body) or anchor.body.args[1:]
-    operand = next((side for side in sides if forms.windows(side, anchor.reducing)), None)
-    order = [
-        dim for dim in anchor.schedule.storage_order(result.tensor) if length(result.axes[dim]) > 1
-    ]
-    if operand is None or not order:
+    operands = forms.factors(anchor.body) or anchor.body.args[1:]
+    operand = next((x for x in operands if forms.windows(x, anchor.reducing)), None)
+    stored = anchor.schedule.storage_order(result.tensor)
+    dims = [dim for dim in stored if length(result.axes[dim]) > 1]
+    if operand is None or not dims:
         return False
     cycles = analysis.cycles(anchor, machine)
     padded = None if is_plain(operand) else copy_padded(anchor, operand)
-
-    # The tile is a few vectors wide, and a few steps of the next axis high.
-    lanes = analysis.lanes(anchor, machine)
-    *outer_dims, column = order
     accumulators = machine.registers // 2 // len(anchor.outputs)
-    width = even_factor(length(result.axes[column]), min(accumulators, 2) * lanes, lanes)
-    row = outer_dims.pop() if outer_dims else None
-    outer, tiles, tile = [result.axes[dim] for dim in outer_dims], [], []
-    cut = column if row is None else row
-    step = width
-    if row is not None:
-        step = even_factor(length(result.axes[row]), accumulators * lanes // width)
-    # A task takes as many of those steps as keep its input in the first cache.
-    extent = length(result.axes[cut])
-    source = analysis.reads(anchor)[0].tensor
-    step_bytes = analysis.size_in_bytes(source) // length(*outer, result.axes[cut])
-    pieces = ceil_div(task_count(cycles, machine), length(*outer))
-    limit = min(machine.l1_bytes // 2 // max(step_bytes, 1), ceil_div(extent, pieces))
-    blocks, block = result.split(result.axes[cut], even_factor(extent, limit, step))
-    for loop, factor in [(block, step), *[(result.axes[column], width)] * (row is not None)]:
-        pair = result.split(loop, factor)
-        tiles.append(pair[0])
-        tile.append(pair[1])
+
+    outer, inner = ([result.axes[dim] for dim in part] for part in (dims[:-2], dims[-2:]))
+    sides = _tile_sides(inner, accumulators, analysis.lanes(anchor, machine))
+    steps = _task_steps(anchor, outer, inner[0], cycles, machine)
+    blocks, inner[0] = result.split(inner[0], even_factor(length(inner[0]), steps, sides[0]))
+    tiles, tile = zip(*map(result.split, inner, sides), strict=True)
     arrange(result, [*tiles, *tile])
     tasks = in_parallel(result, [*outer, blocks], cycles)
-    if anchor is not result:
+    if anchor is result:
+        _tile_taps(anchor, tiles, tile, accumulators)
+    else:
         anchor.compute_at(result, tiles[-1])
         _mark_tile(result, tile)
-        tile = [anchor.axes[dim] for dim in (row, column) if dim is not None]
-    _tile_taps(anchor, tiles if anchor is result else [], tile, accumulators)
+        _tile_taps(anchor, [], [anchor.axes[dim] for dim in dims[-2:]], accumulators)
     if padded:
         padded.compute_at(result, tasks)
         schedule_inner_map(padded, stored_axes(padded), machine)
@@ -104,6 +88,22 @@ def copy_padded(stage: Stage, operand: Node, last: Axis | None = None) -> Stage 
         entries.append((stride, from_index(slide.position)))
     layout = [entry for _, entry in sorted(entries, key=lambda pair: -pair[0])]
     return try_repack(stage, main.tensor, layout)
+
+
+def _tile_sides(axes: Sequence[Axis], accumulators: int, lanes: int) -> list[int]:
+    """A few vectors of the last axis, by a few steps of the one before it if there is one."""
+    width = even_factor(length(axes[-1]), min(accumulators, 2) * lanes, lanes)
+    return [*(even_factor(length(row), accumulators * lanes // width) for row in axes[:-1]), width]
+
+
+def _task_steps(
+    stage: Stage, outer: Sequence[Axis], axis: Axis, cycles: float, machine: Machine
+) -> int:
+    """Steps of `axis` that keep a task's input in the first cache, and leave enough tasks."""
+    source = analysis.reads(stage)[0].tensor
+    step_bytes = max(analysis.size_in_bytes(source) // length(*outer, axis), 1)
+    pieces = ceil_div(task_count(cycles, machine), length(*outer))
+    return min(machine.l1_bytes // 2 // step_bytes, ceil_div(length(axis), pieces))
 
 
 def _tile_taps(

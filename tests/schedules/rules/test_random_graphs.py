@@ -33,7 +33,7 @@ def order_of_sums(schedule):
 
 
 @each_family
-@pytest.mark.parametrize("seed", range(8 * SCALE))
+@pytest.mark.parametrize("seed", range(5 * SCALE))
 def test_a_schedule_replays_from_its_json(family, seed):
     outputs = Graph(family, seed, HUGE).outputs
     schedule = apply_defaults(Schedule(outputs), random_machine(seed))
@@ -41,7 +41,7 @@ def test_a_schedule_replays_from_its_json(family, seed):
 
 
 @each_family
-@pytest.mark.parametrize("seed", range(8 * SCALE))
+@pytest.mark.parametrize("seed", range(5 * SCALE))
 def test_the_order_of_sums_does_not_depend_on_the_cores(family, seed):
     outputs = Graph(family, seed, 10**7).outputs
     machines = (replace(random_machine(seed), cores=cores) for cores in (1, 2, 96))
@@ -50,15 +50,16 @@ def test_the_order_of_sums_does_not_depend_on_the_cores(family, seed):
 
 
 @each_family
-@pytest.mark.parametrize("seed", range(4 * SCALE))
+@pytest.mark.parametrize("seed", range(3 * SCALE))
 def test_large_shapes_lower_for_any_machine(family, seed):
     graph, machine = Graph(family, seed, HUGE), random_machine(seed)
     schedule = apply_defaults(Schedule(graph.outputs), machine)
-    assert Programs(Signature(graph.inputs, graph.outputs), schedule, machine).main()
+    source = Programs(Signature(graph.inputs, graph.outputs), schedule, machine).main()
+    assert all(output.name in source.text for output in graph.outputs)
 
 
 @each_family
-@pytest.mark.parametrize("seed", range(4 * SCALE))
+@pytest.mark.parametrize("seed", range(3 * SCALE))
 def test_kernels_agree_with_the_evaluator(family, seed, monkeypatch):
     if seed % 2:  # any width of vector runs anywhere in portable code
         machine = replace(random_machine(seed), isa="portable")

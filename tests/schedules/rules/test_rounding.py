@@ -91,3 +91,13 @@ def test_16_bit_floats_accumulate_in_float32(dtype):
     for result in tensorc.build([a, b], sums)(np.ones(a.shape, dtype), np.ones(b.shape, dtype)):
         assert result.dtype == dtype
         np.testing.assert_array_equal(result.astype("float64"), count)
+
+
+def test_sums_of_one_term_are_exact():
+    n = te.var("n")
+    a, b = te.placeholder((1, 1)), te.placeholder((1, n))
+    sums = [ops.matmul(a, b), ops.sum(b, 0)]
+    row = np.arange(100, dtype="float32")
+    product, total = tensorc.build([a, b], sums)(np.full((1, 1), 2, "float32"), row[None])
+    np.testing.assert_array_equal(product[0], 2 * row)
+    np.testing.assert_array_equal(total, row)

@@ -74,6 +74,17 @@ def test_an_epilogue_is_fused(anchor):
     assert [stage.tensor for stage in stored_whole(y)] == [y]
 
 
+def test_a_formula_of_many_loads_takes_one_vector_at_a_time():
+    x = te.placeholder((40, 200))
+    y = te.compute((200,), lambda i: sum(x[row, i] for row in range(40)))
+    assert tiling(y)[0][-1] == ("8", "vectorized")
+
+
+def test_a_window_of_run_time_size_keeps_its_taps_rolled():
+    x = te.placeholder((1, 8, te.var("h"), te.var("w")))
+    assert tiling(ops.max_pool(x, 3))[-1].count(("3", None)) == 2
+
+
 def chain(count):
     x = te.placeholder((64, 64))
     for step in range(count):
