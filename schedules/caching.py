@@ -186,7 +186,7 @@ def _operand(
 ) -> Node:
     """The largest part of the body that reads `tensor` and depends on `loops` alone."""
     roots = reader.body.args if reader.is_reduction else (reader.body,)
-    reading, fitting = set(), set()
+    reading, fitting = set[Node](), set[Node]()
     for part in node.walk(*roots):
         if (part.op is Op.LOAD and part.attr is tensor) or not reading.isdisjoint(part.args):
             reading.add(part)
@@ -202,8 +202,8 @@ def _operand(
             return candidates[0]
     if reads:
         raise reader.refusal(step, "it is read in several ways; use cache_read without a layout")
-    used = {v for x in reading if x.op is Op.LOAD for v in node.substitute(x, position).vars}
-    missing = [loop for loop in reader.loop_vars if loop in used and loop not in loops]
+    needed = {v for x in reading if x.op is Op.LOAD for v in node.substitute(x, position).vars}
+    missing = [loop for loop in reader.loop_vars if loop in needed and loop not in loops]
     raise reader.refusal(step, f"its reads depend on {missing} too; add those to the layout")
 
 

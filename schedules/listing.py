@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from schedules.nests import Nest, infer_nests
 from te import node
+from te.node import Op
 from te.text import show, show_range, show_shape
 
 if TYPE_CHECKING:
@@ -47,6 +48,7 @@ def _lines(stage: Stage, nests: dict[Stage, Nest], indent: str) -> Iterator[str]
     position, guards = nest.position()
     parts = stage.body.args if stage.is_reduction else (node.TRUE, stage.body)
     where, *values = (node.substitute(part, position) for part in parts)
+    where = node.rewrite(where, lambda part: part.args[0] if part.op is Op.CHECK else part)
     condition = node.all_of((*map(node.nonneg, guards), where))
     if condition is not node.TRUE:
         yield f"{indent}if {' and '.join(map(show, node.conjuncts(condition)))}:"

@@ -91,7 +91,8 @@ def matrices(tile: int) -> tuple[Matrix, Matrix, Matrix]:
         coefficients = [Fraction(1)] + [Fraction(0)] * len(points)
         for root in roots:
             coefficients = [
-                a - root * b for a, b in zip([0, *coefficients], coefficients, strict=False)
+                a - root * b
+                for a, b in zip([Fraction(0), *coefficients], coefficients, strict=False)
             ]
         return coefficients
 

@@ -30,7 +30,7 @@ def _split(loop: Statement) -> Block:
     inner = [s for s in ir.statements(loop.body) if isinstance(s, For)]
     if any(s.kind is not LoopKind.VECTORIZED for s in inner):
         return (loop,)
-    first, last, settled = loop.start, loop.stop, {}
+    first, last, settled = loop.start, loop.stop, dict[Node, Node]()
     for guard in _guards(loop.body):
         start, stop = solve(span(guard.attr, {s.var for s in inner})[0], loop.var)
         if start or stop:

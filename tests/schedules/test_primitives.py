@@ -30,6 +30,11 @@ def test_a_schedule_starts_as_plain_loops():
     )
 
 
+def test_the_check_of_an_index_from_data_is_not_printed_as_a_condition():
+    a, k = te.placeholder((4,), "int64", name="a"), te.reduce_axis(4)
+    assert "True" not in str(Schedule(te.compute((), lambda: te.sum(a[a[k]], k))))
+
+
 def test_the_introductory_example():
     weights = np.random.default_rng(0).integers(-4, 4, (256, 128)).astype("float32")
     n = te.var("n")
