@@ -22,6 +22,7 @@ from te.expr import Axis
 
 NEARBY = 4  # up to this stride, a vector is read with a few loads and shuffles
 _TRANSPOSED_BLOCK = 64  # elements a side, so that whole cache lines are used on both
+_MAX_TRANSPOSED_TILE = 16  # more rows fit no register file, and take minutes to compile
 _MANY_LOADS = 16
 _TRANSPOSED_COST = 4  # times that of a plain copy
 
@@ -76,8 +77,8 @@ def vectorize_inner(stage: Stage, loops: Sequence[Axis], machine: Machine) -> No
         arrange(stage, loops)
         _vectorize(stage, loops[-1], machine)
         return
-    lanes = analysis.lanes(stage, machine)
-    tiles = stage.tile(across, loops[-1], lanes, lanes)
+    side = min(analysis.lanes(stage, machine), _MAX_TRANSPOSED_TILE)
+    tiles = stage.tile(across, loops[-1], side, side)
     arrange(stage, [*(loop for loop in loops[:-1] if loop != across), *tiles])
     stage.unroll(tiles[2])
     stage.vectorize(tiles[3])

@@ -85,6 +85,11 @@ def test_a_window_of_run_time_size_keeps_its_taps_rolled():
     assert tiling(ops.max_pool(x, 3))[-1].count(("3", None)) == 2
 
 
+def test_bytes_are_transposed_in_small_tiles():
+    y = ops.transpose(te.placeholder((512, 512), "uint8"))
+    assert tiling(y)[0][-2:] == [("16", "unrolled"), ("16", "vectorized")]
+
+
 def chain(count):
     x = te.placeholder((64, 64))
     for step in range(count):
