@@ -6,7 +6,7 @@ ARGS ?=
 
 .PHONY: demo test test-system test-all lint bench resnet clean
 
-demo: $(VENV)/installed-demo
+demo: $(VENV)/installed-pocl
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/installed-test
@@ -40,6 +40,6 @@ $(BIN)/python:
 
 # An editable install compiles no bytecode, which would slow every import where Python may not write it.
 $(VENV)/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter demo,$*),,[$*])"
+	$(BIN)/python -m pip install --quiet --editable ".[pocl,$*]"
 	$(BIN)/python -m compileall -q te schedules codegen targets tensorc
 	touch $@

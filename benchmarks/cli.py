@@ -8,7 +8,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 import tensorc
-from benchmarks import report
+from benchmarks import ours, report
 from benchmarks.groups import all_groups
 from benchmarks.model import Benchmark, Group, Result
 
@@ -28,6 +28,12 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     parser.add_argument("--seed", type=int, metavar="N", help="add shapes drawn at random")
     parser.add_argument("--rounds", type=int, default=5, metavar="N", help="turns for each side")
+    parser.add_argument(
+        "--device",
+        type=lambda text: int(text) if text.isdecimal() else text,
+        help=f"an OpenCL device, by index or part of its name: {tensorc.opencl_devices()}",
+    )
+    parser.add_argument("--family", choices=["cpu", "gpu"], help="force these OpenCL schedules")
     arguments = parser.parse_args()
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
@@ -61,6 +67,7 @@ def main() -> int:
         print(f"no benchmark matches {' or '.join(arguments.patterns)}", file=sys.stderr)
         return 2
 
+    ours.OPENCL.update(device=arguments.device, family=arguments.family)
     threadpool_limits(tensorc.num_threads())
     report.print_setup()
     results: dict[Group, dict[str, Result]] = {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from benchmarks import cases, networks, ours, overhead, peers, random_cases
+from benchmarks import cases, networks, opencl_peers, ours, overhead, peers, random_cases
 from benchmarks.cases import conv, depthwise, matmul, matmul_by_constant
 from benchmarks.compare import Score, compare, first_against_fastest, slowest_against_fastest
 from benchmarks.model import Case, Goal, Group, Side
@@ -102,6 +102,9 @@ MATMUL_SPREAD = [
     matmul(1024, 1024, 1),
 ]
 
+# A launch costs about 25 us on PoCL, which would be all that smaller ones measured.
+LARGE_MATMULS = [*MATMULS[2:5], *MATMULS[7:10], matmul(16, 1024, 1024), matmul(1024, 1024, 16)]
+
 
 @dataclass(frozen=True)
 class Comparison:
@@ -158,6 +161,29 @@ COMPARISONS = [
         [cases.matmul_as_formula(size, size, size) for size in (512, 1024)],
         random_cases.matmul_as_formula,
         each(0.95),
+    ),
+    Comparison(
+        "opencl",
+        {"OpenCL": ours.on_opencl} | {k: v for k, v in AGAINST_PEERS.items() if k != "tensorc"},
+        [*MATMULS, *CONVS_3X3, *OTHER_CONVS, *SOFTMAXES, *LAYER_NORMS, *CHAINS, *OTHERS],
+        random_cases.any_operator,
+        on_average(0.6),
+    ),
+    Comparison(
+        "opencl_vs_c",
+        {"OpenCL": ours.on_opencl, "C": ours.default},
+        [*LARGE_MATMULS, networks.resnet18()],
+        goal=each(0.7),
+    ),
+    Comparison(
+        "opencl_peers",
+        {
+            "tensorc": ours.on_opencl,
+            "CLBlast": opencl_peers.clblast,
+            "tinygrad": opencl_peers.tinygrad,
+        },
+        [*LARGE_MATMULS, CONVS_3X3[0], CONVS_3X3[6], *OTHER_CONVS[1:3], OTHER_CONVS[5]],
+        goal=each(2),
     ),
 ]
 

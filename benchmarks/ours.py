@@ -1,7 +1,7 @@
 """The ways of building a case with tensorc."""
 
 import os
-from functools import partial
+from functools import cache, partial
 from typing import Any
 from unittest import mock
 
@@ -9,11 +9,23 @@ import tensorc
 from benchmarks.model import Buffers, Call, Case, Side
 from tensorc import te
 
+OPENCL: dict[str, Any] = {"device": None, "family": None}  # as the command line sets them
 
-def default(case: Case, buffers: Buffers, target: str = "c") -> Call:
+
+def default(case: Case, buffers: Buffers, target: str | tensorc.OpenCL = "c") -> Call:
     """No schedule and no tuning."""
     inputs = _placeholders(buffers)
     return _build(inputs, _declare(case, inputs, buffers), buffers, target=target)
+
+
+@cache
+def opencl_target() -> tensorc.OpenCL:
+    return tensorc.OpenCL(OPENCL["device"], family=OPENCL["family"])
+
+
+def on_opencl(case: Case, buffers: Buffers) -> Call:
+    """With NumPy arrays in and out, so any copies to the device are timed too."""
+    return default(case, buffers, opencl_target())
 
 
 def compiled_with(compiler: str) -> Side:

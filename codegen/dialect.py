@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Dialect:
     """
 
     index_type = "int64_t"
+    _lowest: Mapping[int, str] = {4: "INT32_MIN", 8: "INT64_MIN"}
 
     def __init__(self, machine: Machine):
         self.machine = machine
@@ -36,16 +37,12 @@ class Dialect:
             return hex(np.frombuffer(constant.attr, UINT16)[0])
         if dtypes.is_float(dtype):
             suffix = "f" * (dtype.itemsize == 4)
-            if np.isfinite(value):
-                text = _digits(abs(value)) + suffix
-            elif np.isnan(value):
-                text = f'__builtin_nan{suffix}("")'
-            else:
-                text = f"__builtin_inf{suffix}()"
+            is_finite = np.isfinite(value)
+            text = _digits(abs(value)) + suffix if is_finite else self._not_finite(value, suffix)
             return f"(-{text})" if np.signbit(value) else text
         number = int(value)
         if dtype.kind == "i" and dtype.itemsize >= 4 and number == dtypes.limits(dtype)[0]:
-            return f"INT{dtype.itemsize * 8}_MIN"
+            return self._lowest[dtype.itemsize]
         text = f"{number}{'u' * (dtype.kind == 'u' and dtype.itemsize >= 4)}"
         return f"({text})" if number < 0 else text
 
@@ -99,6 +96,74 @@ class Dialect:
     def report(self, status: int) -> str:
         """A statement that makes the call fail."""
         return f"tc_report(context, {status});"
+
+    def _not_finite(self, value: float, suffix: str) -> str:
+        return f'__builtin_nan{suffix}("")' if np.isnan(value) else f"__builtin_inf{suffix}()"
+
+
+class OpenCLDialect(Dialect):
+    """OpenCL C 1.2. The types keep their C names, as aliases of `float8` and its kin."""
+
+    _lowest: Mapping[int, str] = {4: "INT_MIN", 8: "LONG_MIN"}
+    prefetches = False
+
+    def native(self, type: Type) -> str:
+        """The name that OpenCL's own functions know a type by."""
+        sized = {1: "char", 2: "short", 4: "int", 8: "long"}[type.dtype.itemsize]
+        element = type.element if type.is_float else "u" * type.element.startswith("u") + sized
+        return f"{element}{type.lanes}" if type.lanes > 1 else element
+
+    def literal(self, constant: Node) -> str:
+        text = super().literal(constant)
+        # Where the device has no float64 this must not pass as a float32.
+        return f"(double){text}" if constant.dtype == dtypes.FLOAT64 else text
+
+    def vector(self, type: Type, lanes: Iterable[str]) -> str:
+        return f"(({self.type(type)})({', '.join(map(unwrap, lanes))}))"
+
+    def lane(self, vector: str, lane: int) -> str:
+        return f"{vector if vector.isidentifier() else f'({unwrap(vector)})'}.s{lane:x}"
+
+    def shuffle(self, type: Type, a: str, b: str, picks: Iterable[int]) -> str:
+        return self.vector(
+            type, (self.lane((a, b)[p // type.lanes], p % type.lanes) for p in picks)
+        )
+
+    def convert(self, value: str, type: Type) -> str:
+        if type.lanes == 1:
+            return super().convert(value, type)
+        self.type(type)
+        return f"convert_{self.native(type)}({unwrap(value)})"
+
+    def reinterpret(self, vector: str, type: Type) -> str:
+        self.type(type)
+        return f"as_{self.native(type)}({unwrap(vector)})"
+
+    def comparison(self, text: str, mask: Type) -> str:
+        return text
+
+    def zeros(self, type: Type) -> str:
+        return "0"
+
+    def pointer_parameter(self, element: Type, name: str, *, is_written: bool) -> str:
+        return f"global {super().pointer_parameter(element, name, is_written=is_written)}"
+
+    def pointer(self, element: Type, name: str, place: str) -> str:
+        place = place.removesuffix(" + 0")
+        return f"global {element} *const {name} = (global {element} *)({place});"
+
+    def array(self, element: Type, name: str, size: int) -> str:
+        return f"{element} {name}[{max(size, 1)}] __attribute__((aligned({CACHE_LINE})));"
+
+    def prefetch(self, element: str) -> str:
+        self.prefetches = True
+        return f"TC_PREFETCH(&{element});"
+
+    def report(self, status: int) -> str:
+        return f"atomic_max(status, {status});"
+
+    def _not_finite(self, value: float, suffix: str) -> str:
+        return "NAN" if np.isnan(value) else "INFINITY"
 
 
 def _digits(value: float) -> str:

@@ -14,7 +14,7 @@ from codegen.prelude import Helper, Type
 from codegen.scopes import Function, Scope
 from schedules.machine import Machine
 from te import dtypes, node
-from te.dtypes import BOOL
+from te.dtypes import BOOL, INT64
 from te.index import Atom, Index, Kind, Var
 from te.node import Node, Op
 from te.text import SYMBOLS, as_comparison, unwrap
@@ -44,7 +44,7 @@ class Expressions:
 
     def index(self, scope: Scope, index: Index) -> str:
         if index.value == -(2**63):
-            return "INT64_MIN"
+            return self.dialect.literal(node.const(index.value, INT64))
         return index.format(lambda atom: self._atom(scope, atom))
 
     def value(self, scope: Scope, root: Node) -> str:

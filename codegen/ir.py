@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
+from codegen.grid import Grid
 from schedules.loops import MAX_UNROLL, MAX_VECTOR, LoopKind
 from te import node
 from te.dtypes import DType
@@ -21,6 +22,7 @@ class Buffer:
     name: str
     dtype: DType
     size: Index  # in elements
+    is_local: bool = False  # in the memory that a work-group shares
 
     @property
     def bytes(self) -> Index:
@@ -104,16 +106,24 @@ class FreeRegisters:
     """No value stays in a vector register across this point."""
 
 
-Statement: TypeAlias = For | If | Store | Allocate | Declare | Prefetch | FreeRegisters
+@dataclass(frozen=True)
+class Barrier:
+    """Every work-item of a group must get here, so nothing around it may depend on `varying`."""
+
+    varying: frozenset[Var]
+
+
+Statement: TypeAlias = For | If | Store | Allocate | Declare | Prefetch | FreeRegisters | Barrier
 Block: TypeAlias = tuple[Statement, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Kernel:
     """The loops of one root stage, with everything that is computed inside them."""
 
     name: str
     body: Block
+    grid: Grid | None = None  # on OpenCL
 
 
 @dataclass
@@ -126,7 +136,8 @@ class Program:
 
 
 def fits_registers(buffer: Buffer) -> bool:
-    return buffer.size.value is not None and buffer.bytes.const <= _MAX_REGISTER_BYTES
+    is_small = buffer.size.value is not None and buffer.bytes.const <= _MAX_REGISTER_BYTES
+    return is_small and not buffer.is_local
 
 
 def is_tile(var: Var, kind: LoopKind) -> bool:
@@ -188,6 +199,10 @@ def own_nodes(statement: Statement) -> tuple[Node, ...]:
 def nodes(block: Block) -> Iterator[Node]:
     """Every node at any depth."""
     return node.walk(*(root for statement in statements(block) for root in own_nodes(statement)))
+
+
+def barriers(block: Block) -> list[Barrier]:
+    return [statement for statement in statements(block) if isinstance(statement, Barrier)]
 
 
 def targets(block: Block) -> list[Node]:

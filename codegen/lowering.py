@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from codegen import ir
-from codegen.ir import Allocate, Block, Kernel, Prefetch, Program
+from codegen.grid import Grid
+from codegen.ir import Allocate, Barrier, Block, Kernel, Prefetch, Program
 from codegen.nesting import Context, Loop, nest
 from codegen.overhang import overhang
 from codegen.reductions import Elements, ReductionLowering
 from codegen.storage import Storage, whole
+from schedules.bindings import Binding
 from schedules.loops import Fuse, LoopKind, solve_axes
 from schedules.machine import CACHE_LINE, Machine
 from schedules.nests import Nest, infer_nests
@@ -36,9 +38,7 @@ def lower(
     lowering = _Lowering(schedule, machine)
     roots = [stage for stage in stages if stage.place is None]
     conditions = _conditions(stages)
-    kernels = [
-        Kernel(root.name, ir.branch(conditions[root], lowering.root(root))) for root in roots
-    ]
+    kernels = [lowering.kernel(root, conditions[root]) for root in roots]
     read, written = ([lowering.storage(x).buffer for x in side] for side in (inputs, outputs))
     return Program(read, written, list(sizes), [k for k in kernels if k.body], lowering.index_names)
 
@@ -53,16 +53,22 @@ def _conditions(stages: Sequence[Stage]) -> dict[Stage, Node]:
     return conditions
 
 
+def _is_within(stage: Stage, hosts: Sequence[Stage]) -> bool:
+    return stage in hosts or any(place.host in hosts for place in stage.enclosing_loops())
+
+
 class _Lowering:
     def __init__(self, schedule: Schedule, machine: Machine):
         self.schedule, self.machine = schedule, machine
         self.storages: dict[Tensor, Storage] = {}
         self.nests: dict[Stage, Nest] = {}
+        self.grid: Grid | None = None
         self.index_names: dict[Atom, str] = {}
 
-    def root(self, stage: Stage) -> Block:
-        self.nests = infer_nests(stage)
-        return self.stage(stage)
+    def kernel(self, root: Stage, condition: Node) -> Kernel:
+        self.nests = infer_nests(root)
+        self.grid = Grid(root, self.nests, self.machine) if self.machine.groups else None
+        return Kernel(root.name, ir.branch(condition, self.stage(root)), self.grid)
 
     def storage(self, tensor: Tensor) -> Storage:
         if tensor not in self.storages:
@@ -71,7 +77,9 @@ class _Lowering:
                 return self.storage(stage.variant_of.outputs[tensor.position])
             region = self.nests[stage].region if stage and stage.place else whole(tensor.dims)
             order = self.schedule.storage_order(tensor)
-            self.storages[tensor] = Storage.create(tensor.name, tensor.dtype, region, order)
+            self.storages[tensor] = Storage.create(
+                tensor.name, tensor.dtype, region, order, is_local=self._is_local(stage)
+            )
         return self.storages[tensor]
 
     def stage(self, stage: Stage) -> Block:
@@ -85,11 +93,7 @@ class _Lowering:
         loops = self._loops(own, placed)
 
         def wrap(loop: Loop, context: Context, block: Block) -> Block:
-            for guest in self.nests:  # readers come first, so each wraps those that read it
-                if guest.place == (stage, loop.source):
-                    block = self.stage(guest) + block
-                    for tensor in guest.outputs:
-                        block = (Allocate(self.storage(tensor).buffer, block),)
+            block = self._with_guests(stage, loop, block)
             for tensor, at, along, distance in stage.prefetches:
                 if at is loop.source and self._is_allocated(tensor, stage, at):
                     reads = [load for load in node.loads(*placed) if load.attr is tensor]
@@ -104,11 +108,18 @@ class _Lowering:
         if stage.is_reduction:
             placed, guards, store_guards = overhang(loops, placed, guards, self.storage)
         values = [node.rewrite(part, self._flatten) for part in placed]
+        start, terms, sharing = Context(own.outside, ()), list[Index](), None
+        if grid := self.grid:
+            start = Context(own.outside | grid.variables, (), grid.varying)
+            guards += grid.guards(stage, reduces=False)
+            terms = grid.guards(stage, reduces=True)
+            sharing = (grid, binding) if (binding := grid.merging(stage)) else None
         if not stage.is_reduction:
             return nest(
-                loops, Context(own.outside, tuple(guards)), lambda _: result.write(values), wrap
+                loops, start._replace(guards=tuple(guards)), lambda _: result.write(values), wrap
             )
-        reducing = {loop.var for loop in loops if loop.reduces}
+        reducing = {own.actual[loop] for loop in stage.loop_vars if loop in stage.reducing}
+        terms += [guard for guard in guards if not guard.vars.isdisjoint(reducing)]
         return ReductionLowering(
             name=stage.name,
             reducer=stage.body.attr.reducer,
@@ -116,12 +127,13 @@ class _Lowering:
             values=values[1:],
             subtotals=stage.subtotals,
             spatial_guards=[guard for guard in guards if guard.vars.isdisjoint(reducing)],
-            reduce_guards=[guard for guard in guards if not guard.vars.isdisjoint(reducing)],
+            reduce_guards=terms,
             store_guards=store_guards,
             result=result,
             wrap=wrap,
             machine=self.machine,
-        ).lower(loops, own.outside)
+            sharing=sharing,
+        ).lower(loops, start)
 
     def _flatten(self, part: Node) -> Node:
         if part.op is not Op.LOAD:
@@ -129,21 +141,57 @@ class _Lowering:
         return self.storage(part.attr).read(part.args[1:], part.args[0])
 
     def _loops(self, own: Nest, values: Sequence[Node]) -> list[Loop]:
-        stage, loops = own.stage, []
+        stage, grid, loops = own.stage, self.grid, []
         for source in stage.loop_vars:
-            var, kind = own.actual[source], stage.kinds.get(source, LoopKind.SERIAL)
+            var, kind = own.actual[source], self._kind(stage, source)
+            if grid and source in stage.bindings:
+                var = Var(var.name, 1)  # its variable is an id, and this only marks its place
             if var.extent.hi <= 1 or (kind is LoopKind.UNROLLED and not ir.is_tile(var, kind)):
                 kind = LoopKind.SERIAL
             lanes = self._lanes(var, values, stage) if kind is LoopKind.VECTORIZED else 1
-            loops.append(Loop(var, kind, lanes, source in stage.reducing, source))
+            waits = grid is not None and grid.has_barrier(stage, source)
+            loops.append(Loop(var, kind, lanes, source in stage.reducing, source, waits))
+        if grid:  # there is always a place past the last barrier
+            loops.append(Loop(Var("element", 1)))
         return sorted(loops, key=lambda loop: loop.is_vector)
+
+    def _kind(self, stage: Stage, loop: Var) -> LoopKind:
+        kind = stage.kinds.get(loop, LoopKind.SERIAL)
+        if isinstance(kind, Binding):  # in C, threads stand in for the groups
+            kind = LoopKind.PARALLEL if kind.is_group else LoopKind.SERIAL
+        return LoopKind.SERIAL if kind is LoopKind.PARALLEL and self.grid else kind
+
+    def _with_guests(self, host: Stage, loop: Loop, block: Block) -> Block:
+        """`block` after the stages that are computed at `loop`, with the barriers that they need."""
+        guests = [guest for guest in self.nests if guest.place == (host, loop.source)]
+        barrier = (Barrier(self.grid.varying),) if self.grid else ()
+        if any(map(self._is_local, guests)):
+            # No work-item may overwrite local memory while another still reads it.
+            serial = (p for p in guests[0].enclosing_loops() if p.loop not in p.host.bindings)
+            if any(self.nests[p.host].actual[p.loop].extent.hi > 1 for p in serial):
+                block += barrier
+        together: list[Stage] = []  # the shared stages that run from here to the next barrier
+        for guest in guests:  # readers come first, so each wraps those that read it
+            if not self._is_local(guest):
+                together = []
+            elif together and not any(_is_within(reader, together) for reader in guest.readers):
+                together.append(guest)
+            else:
+                block, together = barrier + block, [guest]
+            block = self.stage(guest) + block
+            for tensor in guest.outputs:
+                block = (Allocate(self.storage(tensor).buffer, block),)
+        return block
+
+    def _is_local(self, stage: Stage | None) -> bool:
+        return bool(stage and stage.is_shared and self.grid and self.grid.size > 1)
 
     def _lanes(self, var: Var, values: Sequence[Node], stage: Stage) -> int:
         """As many as fit a register in the widest type that varies along the loop."""
         results = stage.body.attr.reducer.dtypes if stage.is_reduction else [stage.tensor.dtype]
         types = [*results, *ir.value_types(values, var)]
-        widest = max(dtypes.accumulator(dtype).itemsize for dtype in types)
-        return min(self.machine.vector_bytes // widest, 1 << (var.extent.hi - 1).bit_length())
+        fitting = (self.machine.lanes(dtypes.accumulator(dtype)) for dtype in types)
+        return min(*fitting, 1 << (var.extent.hi - 1).bit_length())
 
     def _is_allocated(self, tensor: Tensor, stage: Stage, loop: Var) -> bool:
         """Whether `tensor` has a buffer yet when an iteration of `loop` starts."""

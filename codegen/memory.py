@@ -9,13 +9,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from codegen import ir
-from codegen.ir import Allocate, Block, Buffer, Program
+from codegen.ir import Allocate, Buffer, Kernel, Program
 from schedules.machine import CACHE_LINE
 from te.index import ZERO, Index, maximum
 from te.node import Op
 from te.ranges import proves
 
 _STACK_BYTES = 24 * 1024  # for all of a kernel's buffers, since a thread may have little
+_GROUP_STACK_BYTES = 256 * 1024  # a CPU device runs a whole work-group on one thread's stack
 
 
 @dataclass
@@ -24,13 +25,14 @@ class Plan:
     scratch: dict[Buffer, Index] = field(default_factory=dict)
     shared_bytes: Index = ZERO
     scratch_bytes: Index = ZERO  # for each thread
+    scratch_of: dict[Kernel, Index] = field(default_factory=dict)  # the same, for one kernel
 
 
 def plan_memory(program: Program) -> Plan:
     plan = Plan()
     _place_shared(plan, _lifetimes(program))
     for kernel in program.kernels:
-        _place_scratch(plan, kernel.body)
+        _place_scratch(plan, kernel)
     return plan
 
 
@@ -80,13 +82,16 @@ def _place_shared(plan: Plan, lifetimes: dict[Buffer, range]) -> None:
         slots.append((slot[0], slot[1], life.stop))
 
 
-def _place_scratch(plan: Plan, block: Block) -> None:
-    buffers = dict.fromkeys(s.buffer for s in ir.statements(block) if isinstance(s, Allocate))
-    stack, offset = 0, ZERO
+def _place_scratch(plan: Plan, kernel: Kernel) -> None:
+    allocated = (s.buffer for s in ir.statements(kernel.body) if isinstance(s, Allocate))
+    buffers = dict.fromkeys(buffer for buffer in allocated if not buffer.is_local)
+    room = min(_STACK_BYTES, _GROUP_STACK_BYTES // (kernel.grid.size if kernel.grid else 1))
+    offset = ZERO
     for buffer in sorted(buffers, key=lambda buffer: buffer.bytes.hi):
-        if buffer.size.value is not None and stack + buffer.bytes.const <= _STACK_BYTES:
-            stack += buffer.bytes.const
+        if buffer.size.value is not None and buffer.bytes.const <= room:
+            room -= buffer.bytes.const
         else:
             plan.scratch[buffer] = offset
             offset += _aligned(buffer)
+    plan.scratch_of[kernel] = offset
     plan.scratch_bytes = maximum(plan.scratch_bytes, offset)

@@ -17,11 +17,15 @@ _KEYWORDS = frozenset(
     offsetof unreachable i386
     arguments begin buffers closure context end parallel_for run scratch sizes thread threads
     workspace workspace_size
+    barrier complex generic imaginary pipe read_only read_write status uniform vec_step write_only
     """.split()  # noqa: SIM905
 )
 # Macros, the C library's types, and the types and helpers of the prelude.
 _RESERVED = re.compile(
     r"[A-Z][A-Z0-9_]{2,}|.*_t|tc_.*|(.*_)?(bf|[fiu])(8|16|32|64)(x\d+)?|index_.*"
+    # OpenCL's types, macros, and the functions that kernels call.
+    r"|(u?(char|short|int|long)|bool|half|float|double|quad)[\dx]*"
+    r"|(as|atomic|cl|convert|get)_.*|v(load|store)\d*"
 )
 
 

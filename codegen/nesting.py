@@ -19,6 +19,7 @@ class Loop(NamedTuple):
     lanes: int = 1
     reduces: bool = False
     source: Var | None = None  # the schedule's loop that it comes from
+    has_barrier: bool = False
 
     @property
     def is_tile(self) -> bool:
@@ -34,9 +35,12 @@ class Context(NamedTuple):
 
     bound: frozenset[Var]
     guards: tuple[Index, ...]
+    # These differ between work-items. Guards on them wait until no barrier is left to reach.
+    varying: frozenset[Var] = frozenset()
 
     def unbound(self, index: Index) -> list[Var]:
-        return [var for var in index.vars if not var.is_size and var not in self.bound]
+        loops = (var for var in index.vars if not var.is_size)
+        return [var for var in loops if var not in self.bound or var in self.varying]
 
 
 Body = Callable[[Context], Block]
@@ -45,12 +49,14 @@ Wrap = Callable[[Loop, Context, Block], Block]
 
 def nest(loops: Sequence[Loop], context: Context, body: Body, wrap: Wrap | None = None) -> Block:
     """`loops` around `body`. `wrap` may add to what each loop holds."""
+    if loops and not loops[0].has_barrier:
+        context = context._replace(varying=frozenset())
     condition, context = _take_ready(context)
     if not loops:
         return ir.branch(condition, body(context))
     loop, var = loops[0], loops[0].var
     start, stop = var.start, var.stop
-    inner = Context(context.bound | {var}, ())
+    inner = Context(context.bound | {var}, (), context.varying)
     waiting = []
     for guard in context.guards:
         # A guard on inner loops too still rules out the iterations in which none of them runs.

@@ -69,9 +69,13 @@ class Helper:
         return "_".join((self.operation, *[f"{self.ways}_times"] * (self.ways > 1), *types))
 
     @property
+    def function_name(self) -> str:
+        return _LIBRARY_NAMES.get(self.operation, self.operation)
+
+    @property
     def library_name(self) -> str:
-        name = _LIBRARY_NAMES.get(self.operation, self.operation)
-        return name + "f" * (self.result.dtype.itemsize == 4)
+        """C has a function for each precision."""
+        return self.function_name + "f" * (self.result.dtype.itemsize == 4)
 
 
 @dataclass

@@ -9,22 +9,23 @@ for j:                          for j:
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from codegen import ir
-from codegen.ir import Allocate, Block, FreeRegisters, fits_registers
+from codegen.grid import Grid
+from codegen.ir import Allocate, Barrier, Block, FreeRegisters, fits_registers
 from codegen.nesting import Body, Context, Loop, Wrap, nest
 from codegen.storage import Storage, whole
+from schedules.bindings import Binding
+from schedules.loops import LoopKind
 from schedules.machine import Machine
 from te import node
 from te.dtypes import FLOAT64
 from te.index import ZERO, Index, Var
 from te.node import Node, Op
 from te.reduction import Reducer, builtin_reducer
-
-Deliver = Callable[[Sequence[Node]], Block]
 
 
 class Elements(NamedTuple):
@@ -62,8 +63,9 @@ class ReductionLowering:
     result: Elements
     wrap: Wrap
     machine: Machine
+    sharing: tuple[Grid, Binding] | None  # the work-items that each reduce a part of the terms
 
-    def lower(self, loops: Sequence[Loop], bound: frozenset[Var]) -> Block:
+    def lower(self, loops: Sequence[Loop], start: Context) -> Block:
         result = self.result
         outer, inner = _cut_at_reduction(loops)
         reducer, tile = self._reducer(inner), _tile(inner)
@@ -74,20 +76,50 @@ class ReductionLowering:
         def accumulate(context: Context) -> Block:
             full = context._replace(guards=context.guards + guards)
             fits = reducer.dtypes == tuple(storage.dtype for storage in result.storages)
-            if fits and not lane and not all(loop.is_tile for loop in tile):
-                start = self._each(tile, context, result, reducer.identity)
-                return start + self._update(inner, full, result, reducer)
+            if fits and not (lane or self.sharing) and not all(loop.is_tile for loop in tile):
+                cleared = self._each(tile, context, result, reducer.identity)
+                return cleared + self._update(inner, full, result, reducer)
             total = self._accumulator("total", reducer, tile)
             body = self._make_room(total, inner) + self._clear(total, reducer, tile, context)
             body += self._update(inner, full, total, reducer)
+            results, values = tile, total.read()
             if lane:
-                merged = total.at_lane(ZERO).read()
-                fold = _merge_lanes(total, reducer, lane, self.machine.vector_bytes)
-                body += nest(tile[:-1], self._spatial(context, total), lambda _: fold)
-                return total.allocate(body + self._each(tile[:-1], context, result, merged))
-            return total.allocate(body + self._each(tile, context, result, total.read()))
+                results, values = tile[:-1], total.at_lane(ZERO).read()
+                fold = _merge_lanes(total, reducer, lane, self.machine)
+                body += nest(results, self._spatial(context, total), lambda _: fold)
+            if self.sharing:
+                return total.allocate(body + self._merge_items(results, context, reducer, values))
+            return total.allocate(body + self._each(results, context, result, values))
 
-        return nest(outer, Context(bound, tuple(self.spatial_guards)), accumulate, self.wrap)
+        return nest(outer, start._replace(guards=tuple(self.spatial_guards)), accumulate, self.wrap)
+
+    def _merge_items(
+        self, tile: Sequence[Loop], context: Context, reducer: Reducer, values: Sequence[Node]
+    ) -> Block:
+        """Merge the work-items' partial results in local memory, halving them at each step."""
+        assert self.sharing is not None
+        grid, binding = self.sharing
+        region, item = whole([Index.of(grid.size)]), grid.id(binding)
+        storages = [
+            Storage.create(f"{self.name}_partial", dtype, region, is_local=True)
+            for dtype in reducer.dtypes
+        ]
+        mine, barrier = Elements(storages, [grid.id(Binding.ITEM)]), (Barrier(grid.varying),)
+        tree = mine.write(values) + barrier
+        for half in (1 << power for power in reversed(range(item.hi.bit_length()))):
+            other = mine.at_lane(mine.position[0] + half * grid.stride(binding))
+            has_partner = node.nonneg(min(half - 1, item.hi - half) - item)
+            tree += ir.branch(has_partner, mine.write(reducer.merge(mine.read(), other.read())))
+            tree += barrier
+
+        def finish(inner: Context) -> Block:
+            last = self._spatial(context._replace(bound=inner.bound), self.result)
+            last = last._replace(guards=(*last.guards, -item))
+            return tree + nest((), last, lambda _: self.result.write(mine.read()))
+
+        # Every work-item goes through the whole tile, whether or not its results exist.
+        loops = [Loop(x.var, LoopKind.UNROLLED if x.is_tile else LoopKind.SERIAL) for x in tile]
+        return mine.allocate(nest(loops, Context(context.bound, ()), finish))
 
     def _update(
         self, loops: Sequence[Loop], context: Context, total: Elements, reducer: Reducer
@@ -131,7 +163,8 @@ class ReductionLowering:
         is_crowded = size > self.machine.registers * self.machine.vector_bytes // 2
         is_innermost = not any(loop.source in self.subtotals for loop in loops)
         is_rolled = not all(loop.is_tile for loop in loops)
-        return (FreeRegisters(),) if is_crowded and is_innermost and is_rolled else ()
+        is_needed = is_crowded and is_innermost and is_rolled and not self.machine.is_gpu
+        return (FreeRegisters(),) if is_needed else ()
 
     def _merge_term(self, total: Elements, reducer: Reducer) -> Body:
         # The loops' guards enforce the conditions on indices, so no read needs to repeat them.
@@ -166,7 +199,7 @@ class ReductionLowering:
     def _spatial(self, context: Context, target: Elements) -> Context:
         kept = (*self.spatial_guards, *self.store_guards)
         return self._for(
-            context._replace(guards=tuple(g for g in context.guards if g in kept)), target
+            Context(context.bound, tuple(g for g in context.guards if g in kept)), target
         )
 
     def _for(self, context: Context, target: Elements) -> Context:
@@ -197,11 +230,11 @@ def _room(loop: Loop) -> Index:
     return extent.ceildiv(loop.lanes) * loop.lanes
 
 
-def _merge_lanes(total: Elements, reducer: Reducer, lane: Loop, vector_bytes: int) -> Block:
+def _merge_lanes(total: Elements, reducer: Reducer, lane: Loop, machine: Machine) -> Block:
     """Fold the lanes into the first, halving their number at each step."""
     block: Block = ()
     half = _room(lane).const // 2
-    lanes = min(lane.lanes, *(vector_bytes // dtype.itemsize for dtype in reducer.dtypes))
+    lanes = min(lane.lanes, *map(machine.lanes, reducer.dtypes))
     while half:
         var = Var(lane.var.name, max(half, lanes))
         partner = var.index + half - var.index // half % 2 * 2 * half  # `var ^ half`

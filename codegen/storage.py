@@ -24,10 +24,16 @@ class Storage:
 
     @classmethod
     def create(
-        cls, name: str, dtype: DType, region: Sequence[Interval], order: Sequence[int] | None = None
+        cls,
+        name: str,
+        dtype: DType,
+        region: Sequence[Interval],
+        order: Sequence[int] | None = None,
+        *,
+        is_local: bool = False,
     ) -> Storage:
         size = product(part.extent for part in region)
-        buffer = Buffer(name, UINT8 if dtype == BOOL else dtype, size)
+        buffer = Buffer(name, UINT8 if dtype == BOOL else dtype, size, is_local)
         return cls(buffer, dtype, region, range(len(region)) if order is None else order)
 
     def element(self, position: Sequence[Index | Node], guard: Node = node.TRUE) -> Node:

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from schedules.bindings import NAMES, Binding
 from schedules.loops import (
     MAX_UNROLL,
     MAX_VECTOR,
@@ -41,7 +42,7 @@ class Arrangement(ABC):
         self.relations: tuple[Relation, ...] = ()
         self.loop_vars = (*axes, *reduce_axes(body))  # outermost first
         self.reducing = frozenset(reduce_axes(body))
-        self.kinds: Mapping[Var, LoopKind] = {}
+        self.kinds: Mapping[Var, LoopKind | Binding] = {}
         self.subtotals: Mapping[Var, bool] = {}  # whether the total across the loop is float64
         self.inlined = False
 
@@ -58,6 +59,10 @@ class Arrangement(ABC):
     def loops(self) -> tuple[Axis, ...]:
         """The loops as they are now, outermost first."""
         return tuple(map(LoopAxis, self.loop_vars))
+
+    @property
+    def bindings(self) -> dict[Var, Binding]:
+        return {loop: kind for loop, kind in self.kinds.items() if isinstance(kind, Binding)}
 
     @primitive
     def split(
@@ -148,6 +153,28 @@ class Arrangement(ABC):
         self._mark(axis, "parallelize", LoopKind.PARALLEL)
 
     @primitive
+    def bind(self, axis: Axis, to: str) -> None:
+        """Run a loop's iterations as work-groups ("group.x" to "group.z") or as work-items.
+
+        Work-items are "item.x" to "item.z", or "item" for all of a group in a row. Those of a
+        reduce loop merge their partial results through local memory.
+        """
+        loop = self.loop(axis, "bind")
+        step = f"bind {loop.name!r} to {to}"
+        if not isinstance(to, str) or to not in NAMES:
+            self.refuse(step, f"choose one of {[binding.value for binding in Binding]}")
+        binding = NAMES[to]
+        if binding.is_group and loop in self.reducing:
+            self.refuse(
+                step, "groups would race on the result; use rfactor, and bind the new stage"
+            )
+        for other, taken in self.bindings.items():
+            both_reduce = {loop, other} <= self.reducing
+            if other is not loop and (taken.overlaps(binding) or both_reduce):
+                self.refuse(step, f"{other.name!r} is bound to {taken} already; fuse the two")
+        self._mark(axis, "bind", binding)
+
+    @primitive
     def subtotal(self, axis: Axis, wide: bool = False) -> None:
         """Reduce each iteration of this loop on its own, then merge it into the total.
 
@@ -214,7 +241,7 @@ class Arrangement(ABC):
             self.refuse(step, f"it needs an integer from {least} to 2**48 - 1, and not {value!r}")
         return int(value)
 
-    def _mark(self, axis: Axis, step: str, kind: LoopKind) -> Var:
+    def _mark(self, axis: Axis, step: str, kind: LoopKind | Binding) -> Var:
         loop = self.loop(axis, step)
         if self.kinds.get(loop, kind) is not kind:
             reason = f"it is {self.kinds[loop]} already; split it, and mark each part"

@@ -19,7 +19,9 @@ if TYPE_CHECKING:
     from schedules.schedule import Schedule
     from schedules.stage import Stage
 
-SCOPES = ("local", "shared", "global")  # on a CPU they are alike; compute_at decides the size
+# On an OpenCL device, "shared" is a work-group's local memory and "private" a work-item's own. The
+# others are private unless their loops are bound to work-items. compute_at decides the size.
+SCOPES = ("local", "shared", "private", "global")
 
 
 def cache_read(
@@ -44,6 +46,7 @@ def cache_read(
     else:
         names = [reader.name for reader in readers]
         raise ScheduleError(f"cannot repack {tensor.name!r} for all of {names}; name one reader")
+    cache.update(scope=scope)
     # It must run inside the loops in which its own inputs exist.
     placed = [stage for stage in schedule.producers(cache.inputs) if stage.place]
     if placed:
@@ -62,8 +65,8 @@ def cache_write(stage: Stage, scope: str, layout: Sequence[Axis] | None) -> Stag
             stage.refuse("be cached", f"the layout must list each of {spatial} once")
         position, guards = stage.position()
         body = node.substitute(body, {axis: position[axis] for axis in stage.axis_vars})
-    inside = node.all_of(node.nonneg(g) for g in guards if g.vars.isdisjoint(stage.reducing))
-    axes, body = renamed(loops, node.guarded(body, inside))
+    overhangs = [guard for guard in guards if guard.vars.isdisjoint(stage.reducing)]
+    axes, body = renamed(loops, _within(body, overhangs))
     cache = stage.schedule.add(f"{stage.name}_{scope}", axes, body)
     # The reduce loops move to the new stage as they are.
     cache.update(
@@ -72,6 +75,7 @@ def cache_write(stage: Stage, scope: str, layout: Sequence[Axis] | None) -> Stag
         reducing=stage.reducing,
         kinds={loop: kind for loop, kind in stage.kinds.items() if loop in stage.reducing},
         subtotals=stage.subtotals,
+        scope=scope,
     )
     values = solve_loops(stage.relations, (*stage.axis_vars, *reduce_axes(stage.body)))
     reads = [node.load(tensor, (values[loop] for loop in loops)) for tensor in cache.outputs]
@@ -125,6 +129,26 @@ def by_window(value: Node, position: Index) -> tuple[Var, Node] | None:
             if other not in merged.vars:
                 return var, merged
     return None
+
+
+def _within(body: Node, guards: Sequence[Index]) -> Node:
+    """`body`, safe to evaluate where a guard fails. Its value there does not matter.
+
+    Each read gets only the guards on its own loops, so the operands of a product stay apart.
+    """
+
+    def rule(part: Node) -> Node:
+        if part.op is Op.CHECK:
+            return part.with_args(
+                (part.args[0], node.all_of((part.args[1], *map(node.nonneg, guards))))
+            )
+        if part.op is not Op.LOAD:
+            return part
+        loops = {var for var in part.vars if not var.is_size}
+        own = (node.nonneg(guard) for guard in guards if not guard.vars.isdisjoint(loops))
+        return part.with_args((node.all_of((part.args[0], *own)), *part.args[1:]))
+
+    return node.rewrite(body, rule)
 
 
 def _copy(tensor: Tensor, readers: Sequence[Stage]) -> Stage:

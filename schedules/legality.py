@@ -34,6 +34,17 @@ def _check_guest(guest: Stage, host: Stage) -> None:
             raise ScheduleError(
                 f"{where} while {outer.name!r} is vectorized; compute it at a loop outside that"
             )
+    for own, binding in guest.bindings.items():
+        if binding.is_group:
+            raise ScheduleError(
+                f"{where} while its loop {own.name!r} is bound to {binding}: other groups would "
+                f"read what it has not written yet; bind the loops of {host.root.name!r} to groups"
+            )
+        if guest.scope == "private":
+            raise ScheduleError(
+                f"{where} while its loop {own.name!r} is bound to {binding}: it is private, so "
+                'each work-item would have just a part of it; use the scope "shared"'
+            )
     for reader in guest.readers:
         if reader is not host and guest.place not in reader.enclosing_loops():
             raise ScheduleError(

@@ -7,19 +7,37 @@ from dataclasses import dataclass
 from te.dtypes import DType
 
 CACHE_LINE = 64
+_OPENCL_LANES = 16  # its longest vector type
+
+
+@dataclass(frozen=True)
+class WorkGroups:
+    """The limits of an OpenCL device."""
+
+    is_gpu: bool  # which family of default schedules it gets
+    items: int  # in a work-group
+    extents: tuple[int, ...]  # along x, y and z
+    local_bytes: int
+    has_float64: bool
 
 
 @dataclass(frozen=True)
 class Machine:
-    isa: str  # a key of INSTRUCTION_SETS
+    isa: str  # a key of INSTRUCTION_SETS, or "opencl"
     vector_bytes: int
     registers: int  # vector registers
     l1_bytes: int = 32 * 1024  # data caches, for each core
     l2_bytes: int = 512 * 1024
     cores: int = 1
+    groups: WorkGroups | None = None
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.groups is not None and self.groups.is_gpu
 
     def lanes(self, dtype: DType) -> int:
-        return self.vector_bytes // dtype.itemsize
+        lanes = self.vector_bytes // dtype.itemsize
+        return min(lanes, _OPENCL_LANES) if self.groups else lanes
 
 
 INSTRUCTION_SETS = {

@@ -52,7 +52,12 @@ def infer_nests(root: Stage) -> dict[Stage, Nest]:
         outside: frozenset[Var] = frozenset()
         region = [Interval(ZERO, axis.extent) for axis in stage.axis_vars]
         if stage.place:
-            outside = frozenset(nests[host].actual[loop] for host, loop in stage.enclosing_loops())
+            # What a group shares must cover the reads of all its work-items.
+            outside = frozenset(
+                nests[host].actual[loop]
+                for host, loop in stage.enclosing_loops()
+                if not (stage.is_shared and loop in host.bindings) or host.bindings[loop].is_group
+            )
             reads = list(_reads(stage, nests))
             region = [
                 _cover([read[dim] for read in reads], axis.extent, outside)

@@ -51,6 +51,7 @@ class Stage(Arrangement):
         self.prefetches: tuple[Prefetch, ...] = ()
         self.storage_order = tuple(range(len(op.axes)))
         self.place: Place | None = None
+        self.scope = "local"
         self.guests: tuple[Stage, ...] = ()  # the stages computed inside this one's loops
         self.variants: tuple[Stage, ...] = ()  # stages that fill this one's tensors in its stead
         self.variant_of: Stage | None = None
@@ -82,6 +83,11 @@ class Stage(Arrangement):
     @property
     def is_output(self) -> bool:
         return any(tensor in self.schedule.results for tensor in self.outputs)
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether the work-items of a group compute it together, into local memory."""
+        return self.place is not None and (self.scope == "shared" or bool(self.bindings))
 
     @property
     def root(self) -> Stage:

@@ -10,9 +10,10 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 import numpy as np
 
 from schedules.legality import check_placement
+from te.encoding import decode, encode
 from te.errors import Error, ScheduleError
 from te.expr import Axis, Expr, as_index, from_index
-from te.index import Atom, Index, Kind, Var, rebuild
+from te.index import Var
 from te.tensor import Operation
 
 if TYPE_CHECKING:
@@ -123,14 +124,7 @@ class Trace:
         if isinstance(value, Axis):
             return {"ref": self._numbers[value.var], "name": value.name}
         if isinstance(value, Expr) and (index := as_index(value)) is not None:
-            return self._encode(index)
-        if isinstance(value, Index):
-            return {
-                "sum": [[self._encode(a), scale] for a, scale in value.terms],
-                "plus": value.const,
-            }
-        if isinstance(value, Atom) and not isinstance(value, Var):
-            return {"of": self._encode(value.args), "kind": value.kind.name.lower()}
+            return encode(index, self._encode)
         if isinstance(value, np.generic):
             return value.item()
         if value is None or isinstance(value, bool | int | str):
@@ -145,15 +139,8 @@ class Trace:
         if not isinstance(value, dict):
             return value
         if "sum" in value:
-            terms = (self._index(part) * int(scale) for part, scale in value["sum"])
-            return from_index(sum(terms, Index.of(int(value["plus"]))))
-        if "of" in value:
-            return from_index(rebuild(Kind[value["kind"].upper()], map(self._index, value["of"])))
+            return from_index(decode(value, lambda name: self._decode(name).node.attr))
         if not 0 <= value["ref"] < len(self._objects):
             raise ScheduleError(f"they have no {value.get('name', 'such stage')!r}")
         thing = self._objects[value["ref"]]
         return Axis(thing) if isinstance(thing, Var) else thing
-
-    def _index(self, value: Any) -> Index:
-        index: Index = self._decode(value).node.attr
-        return index

@@ -1,6 +1,6 @@
 """What to compute: tensors declared as expressions of their indices."""
 
-from te.declare import compute, constant, elementwise, placeholder, var
+from te.declare import compute, constant, elementwise, placeholder, thread_axis, var
 from te.evaluator import evaluate
 from te.expr import Axis, Expr, power
 from te.functions import (
@@ -55,5 +55,5 @@ __all__ = [
     "cos", "cosh", "elementwise", "erf", "evaluate", "exp", "exp2", "expm1", "floor", "fma", "fmod",
     "from_sympy", "if_then_else", "isfinite", "isinf", "isnan", "log", "log1p", "log2", "log10",
     "max", "maximum", "min", "minimum", "placeholder", "power", "prod", "reduce_axis", "round",
-    "rsqrt", "sigmoid", "sin", "sinh", "sqrt", "sum", "tan", "tanh", "trunc", "var",
+    "rsqrt", "sigmoid", "sin", "sinh", "sqrt", "sum", "tan", "tanh", "thread_axis", "trunc", "var",
 ]  # fmt: skip

@@ -25,6 +25,11 @@ def var(name: str = "n") -> Expr:
     return from_index(Var(str(name)).index)
 
 
+def thread_axis(name: str) -> str:
+    """What a loop is bound to, for schedules written as in TVM. `bind` takes the name itself too."""
+    return name
+
+
 def placeholder(shape: Shape, dtype: Any = "float32", name: str = "input") -> Tensor:
     """An array that is passed at each call."""
     return Placeholder(str(name), as_dims(shape, name), [dtypes.as_dtype(dtype)]).outputs[0]

@@ -21,6 +21,14 @@ class ScheduleError(Error, ValueError):
     """A schedule step would change the result, or cannot be made."""
 
 
+class GroupSizeError(ScheduleError):
+    """A compiled kernel allows fewer work-items in a group than its schedule has."""
+
+    def __init__(self, message: str, most: int = 1):
+        super().__init__(message)
+        self.most = most
+
+
 class ShapeError(Error, ValueError):
     """An array passed to a kernel does not have the declared shape."""
 
@@ -35,6 +43,10 @@ class SettingError(Error, ValueError):
 
 class CompileError(Error, RuntimeError):
     """The compiler is missing, or failed."""
+
+
+class DeviceError(Error, RuntimeError):
+    """There is no such OpenCL device, it lacks something that is needed, or it failed."""
 
 
 class CacheError(Error, OSError):

@@ -1,11 +1,12 @@
-"""A tensor-expression compiler that emits fast, readable C."""
+"""A tensor-expression compiler that emits fast, readable C and OpenCL."""
 
 from typing import TYPE_CHECKING
 
 import tensorc.packages  # noqa: F401  # isort: skip  (it checks the names that are imported below)
 
-from targets.c.kernel import Kernel
 from targets.c.loader import num_threads
+from targets.kernel import Kernel
+from targets.opencl.target import OpenCL, opencl_devices
 from te.errors import (
     AllocationError,
     ArgumentError,
@@ -13,6 +14,7 @@ from te.errors import (
     CacheError,
     CompileError,
     DeclarationError,
+    DeviceError,
     DTypeError,
     Error,
     ScheduleError,
@@ -45,8 +47,10 @@ __all__ = [
     "CompileError",
     "DTypeError",
     "DeclarationError",
+    "DeviceError",
     "Error",
     "Kernel",
+    "OpenCL",
     "Schedule",
     "ScheduleError",
     "SettingError",
@@ -56,6 +60,7 @@ __all__ = [
     "default_schedule",
     "machine",
     "num_threads",
+    "opencl_devices",
     "ops",
     "te",
 ]

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import copy
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache as remember
 from typing import TYPE_CHECKING, TypedDict
 
 from schedules.machine import Machine
 from targets import cache
-from targets.c import host, loader
-from targets.c.kernel import Kernel
-from targets.c.loader import Library, Runtime
-from targets.c.toolchain import ISA_FLAGS, Compiler, find_compiler
-from te import dtypes
+from targets.arrays import aligned_empty
+from targets.c.target import C
+from targets.kernel import Kernel
+from targets.opencl.target import OpenCL
+from targets.target import Compiled, Target
+from te import functions
+from te.declare import compute
 from te.digest import digest
 from te.dtypes import Array
-from te.errors import ArgumentError, BoundsError, ScheduleError, SettingError
+from te.errors import ArgumentError, GroupSizeError, ScheduleError, SettingError
 from te.signature import Signature, shape_of
 from te.tensor import Constant, Tensor
 from tensorc.packages import PACKAGES, ROOT
@@ -25,68 +29,75 @@ if TYPE_CHECKING:
     from schedules.schedule import Schedule
 
 Tensors = Tensor | Sequence[Tensor]
-TARGETS = ("c",)
+TARGETS: dict[str, type[C | OpenCL]] = {"c": C, "opencl": OpenCL}
 
 
-class _Compiled(TypedDict):
-    library: str  # its name in the cache
-    errors: list[str]
+class _Program(TypedDict):
+    compiled: Compiled
     constants: list[int]  # positions among the declaration's operations
 
 
 class _Entry(TypedDict):
     """All that a later process needs to load a kernel without scheduling it again."""
 
-    source: str
-    main: _Compiled
-    folding: _Compiled | None
+    main: _Program
+    folding: _Program | None
     folded: list[tuple[tuple[int, ...], str]]  # shapes and dtypes
 
 
 def build(
     inputs: Tensors,
     outputs: Tensors,
-    target: str = "c",
+    target: str | OpenCL = "c",
     *,
     schedule: Schedule | None = None,
     winograd: bool = True,
 ) -> Kernel:
-    """Compile a function from the placeholders `inputs` to `outputs`.
+    """Compile a function from the placeholders `inputs` to `outputs`, for "c" or "opencl".
 
     Without a `schedule` the default one is used. `winograd=False` keeps it to direct convolutions.
     """
-    described, signature = machine(target), Signature(inputs, outputs)
+    chosen, signature = _as_target(target), Signature(inputs, outputs)
     if schedule is not None:
         _check_schedule(schedule, signature)
-    compiler = find_compiler()
-    steps = schedule.to_json() if schedule else f"default, winograd={bool(winograd)}"
-    name = (
-        cache.key(_own_code(), compiler.identity, repr(described), digest(signature), steps)
-        + ".json"
-    )
-    entry = _read_entry(name)
-    if entry is None:
-        entry = _compile(signature, schedule, winograd, described, compiler)
-        cache.write(name, json.dumps(entry).encode())
-    runtime = loader.runtime(compiler)
-    constants = _constants(signature, entry["main"]) + _fold(signature, entry, runtime)
-    library = Library(entry["main"]["library"], runtime, constants)
-    return Kernel(signature, library, entry["source"], entry["main"]["errors"])
+        return _build(signature, chosen, schedule, winograd)
+    while True:
+        try:
+            return _build(signature, chosen, None, winograd)
+        except GroupSizeError as error:  # only the compiled kernel knows its limit
+            assert chosen.machine.groups is not None
+            groups = replace(chosen.machine.groups, items=error.most)
+            chosen = copy.copy(chosen)
+            chosen.machine = replace(chosen.machine, groups=groups)
 
 
-def default_schedule(outputs: Tensors, target: str = "c", *, winograd: bool = True) -> Schedule:
+def default_schedule(
+    outputs: Tensors, target: str | OpenCL = "c", *, winograd: bool = True
+) -> Schedule:
     """The schedule that `build` uses when it is given none. Print it, save it or change it."""
+    return _default_schedule(outputs, machine(target), winograd)
+
+
+def machine(target: str | OpenCL = "c") -> Machine:
+    """What the default schedules know of a target: its vectors, registers, caches and cores."""
+    return _as_target(target).machine
+
+
+def _as_target(target: str | OpenCL) -> Target:
+    if isinstance(target, OpenCL):
+        return target
+    if not isinstance(target, str) or target not in TARGETS:
+        raise SettingError(
+            f"the target must be one of {tuple(TARGETS)} or a tensorc.OpenCL, but is {target!r}"
+        )
+    return TARGETS[target]()
+
+
+def _default_schedule(outputs: Tensors, machine: Machine, winograd: bool) -> Schedule:
     from schedules.rules import apply_defaults
     from schedules.schedule import Schedule
 
-    return apply_defaults(Schedule(outputs), machine(target), winograd=winograd)
-
-
-def machine(target: str = "c") -> Machine:
-    """What the default schedules know of a target: its vectors, registers, caches and cores."""
-    if not isinstance(target, str) or target not in TARGETS:
-        raise SettingError(f"the target must be one of {TARGETS}, but is {target!r}")
-    return host.machine()
+    return apply_defaults(Schedule(outputs), machine, winograd=winograd)
 
 
 def _check_schedule(schedule: Schedule, signature: Signature) -> None:
@@ -101,72 +112,77 @@ def _check_schedule(schedule: Schedule, signature: Signature) -> None:
         )
 
 
+def _build(
+    signature: Signature, target: Target, schedule: Schedule | None, winograd: bool
+) -> Kernel:
+    steps = schedule.to_json() if schedule else f"default, winograd={bool(winograd)}"
+    key = cache.key(_own_code(), target.identity, repr(target.machine), digest(signature), steps)
+    entry = _read_entry(f"{key}.json", target)
+    if entry is None:
+        entry = _compile(signature, target, schedule, winograd)
+        cache.write(f"{key}.json", json.dumps(entry).encode())
+    constants = _constants(signature, entry["main"]) + _fold(signature, entry, target)
+    return target.load(signature, entry["main"]["compiled"], constants)
+
+
 @remember
 def _own_code() -> str:
     """A hash of the compiler itself, since any change to it may change what it generates."""
-    files = (path for name in PACKAGES for path in (ROOT / name).rglob("*"))
+    files = sorted(path for name in PACKAGES for path in (ROOT / name).rglob("*"))
     return cache.key(
-        *(p.read_bytes() for p in sorted(files) if p.suffix in (".py", ".jinja", ".c"))
+        *(path.read_bytes() for path in files if path.suffix in (".py", ".jinja", ".c"))
     )
 
 
-def _read_entry(name: str) -> _Entry | None:
+def _read_entry(name: str, target: Target) -> _Entry | None:
     data = cache.read(name)
     if data is None:
         return None
     entry: _Entry = json.loads(data)
     programs = filter(None, (entry["main"], entry["folding"]))
-    return entry if all(cache.read(program["library"]) for program in programs) else None
+    return entry if all(target.is_intact(program["compiled"]) for program in programs) else None
 
 
 def _compile(
-    signature: Signature,
-    schedule: Schedule | None,
-    winograd: bool,
-    machine: Machine,
-    compiler: Compiler,
+    signature: Signature, target: Target, schedule: Schedule | None, winograd: bool
 ) -> _Entry:
     from concurrent.futures import ThreadPoolExecutor
 
-    # The C compiler works on one file while Python generates the next.
+    positions = {op: position for position, op in enumerate(signature.operations)}
+
+    def program(compiled: Compiled, constants: Sequence[Tensor]) -> _Program:
+        return _Program(compiled=compiled, constants=[positions[x.op] for x in constants])
+
+    # The target's compiler works on one file while Python generates the next.
     with ThreadPoolExecutor() as pool:
-        runtime = pool.submit(loader.runtime, compiler)
+        prepared = pool.submit(target.prepare)
         from tensorc.generation import Programs
 
-        schedule = schedule or default_schedule(signature.outputs, winograd=winograd)
-        programs = Programs(signature, schedule, machine)
-        main = programs.main()
-        main_library = pool.submit(compiler.library, main.units, ISA_FLAGS[machine.isa])
-        positions = {op: position for position, op in enumerate(signature.operations)}
+        schedule = schedule or _default_schedule(signature.outputs, target.machine, winograd)
+        programs = Programs(signature, schedule, target.machine)
+        main = pool.submit(target.compile, programs.main())
         folding = None
         if programs.folded:
-            source = programs.folding()
-            library = compiler.library(source.units, ISA_FLAGS[machine.isa])
-            constants = [positions[tensor.op] for tensor in programs.unfolded]
-            folding = _Compiled(library=library, errors=source.errors, constants=constants)
-        runtime.result()
-        constants = [positions[tensor.op] for tensor in programs.constants]
+            folding = program(target.compile(programs.folding()), programs.unfolded)
+        prepared.result()
         return _Entry(
-            source=main.text,
-            main=_Compiled(library=main_library.result(), errors=main.errors, constants=constants),
+            main=program(main.result(), programs.constants),
             folding=folding,
             folded=[(shape_of(tensor, {}), tensor.dtype.name) for tensor in programs.folded],
         )
 
 
-def _constants(signature: Signature, program: _Compiled) -> list[Array]:
+def _constants(signature: Signature, program: _Program) -> list[Array]:
     operations = (signature.operations[position] for position in program["constants"])
     return [op.array for op in operations if isinstance(op, Constant)]
 
 
-def _fold(signature: Signature, entry: _Entry, runtime: Runtime) -> list[Array]:
+def _fold(signature: Signature, entry: _Entry, target: Target) -> list[Array]:
     """Run the stages that depend on constants alone."""
     folding = entry["folding"]
     if folding is None:
         return []
-    results = [loader.aligned_empty(tuple(s), dtypes.as_dtype(t)) for s, t in entry["folded"]]
-    library = Library(folding["library"], runtime, _constants(signature, folding))
-    call = library.plan([(array.dtype, array.shape) for array in results], 0, [])
-    if status := call(*map(loader.as_buffer, results)):
-        raise BoundsError(folding["errors"][status - 1])
-    return results
+    # A kernel needs only the shapes and types of its outputs, so blank ones stand in.
+    blanks = [compute(shape, lambda *_, t=t: functions.const(0, t)) for shape, t in entry["folded"]]
+    kernel = target.load(Signature([], blanks), folding["compiled"], _constants(signature, folding))
+    return list(kernel(out=tuple(aligned_empty(shape_of(x, {}), x.dtype) for x in blanks)))

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from codegen.c_file import print_c
 from codegen.lowering import lower
+from codegen.opencl_file import print_opencl
 from codegen.passes import optimize
-from codegen.printer import Source, print_c
+from codegen.source import Source
+from schedules.cooperation import cooperating
 from schedules.machine import Machine
 from schedules.schedule import Schedule
 from schedules.stage import Stage
@@ -23,6 +26,7 @@ class Programs:
     """
 
     def __init__(self, signature: Signature, schedule: Schedule, machine: Machine):
+        schedule = cooperating(schedule) if machine.groups else schedule
         self.signature, self.schedule, self.machine = signature, schedule, machine
         early = {stage for stage in schedule.stages if stage.root.is_constant}
         self.early = [stage for stage in schedule.stages if stage in early]
@@ -43,7 +47,8 @@ class Programs:
         self, stages: list[Stage], inputs: list[Tensor], outputs: list[Tensor], sizes: list[Var]
     ) -> Source:
         program = lower(self.schedule, stages, inputs, outputs, sizes, self.machine)
-        return print_c(optimize(program, self.machine), self.machine)
+        printer = print_opencl if self.machine.groups else print_c
+        return printer(optimize(program, self.machine), self.machine)
 
 
 def _inputs(stages: Sequence[Stage]) -> list[Tensor]:

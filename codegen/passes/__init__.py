@@ -22,7 +22,8 @@ def optimize(program: Program, machine: Machine) -> Program:
 
 def _run(block: Block, machine: Machine) -> Block:
     block = expand_tiles(block, machine)  # whole and partial tiles apart; unroll; cut into vectors
-    block = split_borders(block)  # a loop's interior needs no guards
+    if not machine.is_gpu:  # where neighbouring work-items would part ways
+        block = split_borders(block)  # a loop's interior needs no guards
     block = vectorize(block)  # loops over lanes become vector values
     block = promote_to_registers(block)  # small buffers become variables
     block = shuffle_gathers(block)  # strided reads become whole loads and shuffles

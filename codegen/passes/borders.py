@@ -28,7 +28,7 @@ def _split(loop: Statement) -> Block:
     if not isinstance(loop, For) or loop.kind is not LoopKind.SERIAL:
         return (loop,)
     inner = [s for s in ir.statements(loop.body) if isinstance(s, For)]
-    if any(s.kind is not LoopKind.VECTORIZED for s in inner):
+    if any(s.kind is not LoopKind.VECTORIZED for s in inner) or ir.barriers(loop.body):
         return (loop,)
     first, last, settled = loop.start, loop.stop, dict[Node, Node]()
     for guard in _guards(loop.body):

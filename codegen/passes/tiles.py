@@ -59,7 +59,7 @@ class _Expansion:
     def _uneven_loops(self, statement: Statement) -> Iterator[For]:
         """The tile loops whose length varies, but is known before `statement` starts."""
         loops = [s for s in ir.statements((statement,)) if isinstance(s, For)]
-        inner = {loop.var for loop in loops}
+        inner = {loop.var for loop in loops}.union(*(b.varying for b in ir.barriers((statement,))))
         if isinstance(statement, Allocate):  # only those in its reduce loops are worth a copy of it
             rolled = ir.join(loop.body for loop in loops if not loop.is_tile)
             loops = [s for s in ir.statements(rolled) if isinstance(s, For)]

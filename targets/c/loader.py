@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import struct
 import sys
 import threading
@@ -11,18 +10,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from schedules.machine import CACHE_LINE
 from targets import cache
+from targets.arrays import aligned_empty
 from targets.c import host
 from targets.c.toolchain import Compiler
-from te import dtypes
+from targets.target import Call
 from te.dtypes import UINT8, Array, DType
-from te.errors import AllocationError, CacheError
-
-OUT_OF_MEMORY = -1  # a status of the runtime; a program's own are positive
-Call = Callable[..., int | None]
+from te.errors import CacheError
 
 
 class Runtime(NamedTuple):
@@ -69,7 +64,6 @@ class Library:
     def plan(
         self, arrays: Sequence[tuple[DType, tuple[int, ...]]], inputs: int, sizes: Sequence[int]
     ) -> Call:
-        """A function that runs the program on arrays of exactly these types and shapes."""
         given = (ctypes.c_int64 * len(sizes))(*sizes)
         size = self.library.tc_workspace_size(given, self.runtime.threads)
         workspace = self.workspace
@@ -87,23 +81,6 @@ class Library:
             fields += [ord(dtype.kind), dtype.itemsize, len(shape), *shape]
         packed = struct.pack(f"{len(fields)}Q", *fields)
         return self.runtime.bind((packed, workspace, self.constants))
-
-
-def as_buffer(array: Array) -> Array:
-    """A view of a dense array in the form that a plan takes."""
-    # bfloat16 has no buffer format. As raw bytes it cannot be mistaken for another type.
-    return array.view("V2") if dtypes.is_bfloat16(array.dtype) else array
-
-
-def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
-    """An array that starts on a cache line, so that no vector straddles two."""
-    size = math.prod(shape) * dtype.itemsize
-    try:
-        memory = np.empty(size + CACHE_LINE, UINT8)
-    except (MemoryError, ValueError, OverflowError):
-        raise AllocationError(f"{size:,} bytes of memory cannot be allocated") from None
-    start = -memory.ctypes.data % CACHE_LINE
-    return memory[start : start + size].view(dtype).reshape(shape)
 
 
 def _new_workspace(size: int) -> Array:

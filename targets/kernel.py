@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from targets.c.loader import OUT_OF_MEMORY, Call, Library, aligned_empty, as_buffer
+from targets.arrays import aligned_empty, as_buffer
+from targets.target import OUT_OF_MEMORY, Call, Library
 from te.bounds import prove
 from te.dtypes import Array, DType
 from te.errors import AllocationError, ArgumentError, BoundsError
@@ -32,7 +33,7 @@ class _Plan(NamedTuple):
 
 
 class Kernel:
-    """Call it with one array for each input. `source` is its C, and `out=` takes the outputs."""
+    """Call it with one array for each input. `source` is its code, and `out=` takes the outputs."""
 
     def __init__(self, signature: Signature, library: Library, source: str, errors: Sequence[str]):
         self.inputs, self.outputs, self.source = signature.inputs, signature.outputs, source
@@ -43,7 +44,7 @@ class Kernel:
         self._last: _Plan | None = None
 
     def __call__(self, *arrays: Any, out: Any = None) -> Any:
-        # Most calls pass dense arrays of the same shapes as the last one, which C can check alone.
+        # Most calls pass dense arrays of the same shapes as the last one, which a plan checks quickly.
         plan = self._last
         if plan is not None and len(arrays) == self._count:
             if out is None:

@@ -1,0 +1,55 @@
+"""A printed program, with what a target must know to run it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+
+from codegen import intrinsics
+from codegen.wrapping import wrap
+from te.index import Index, Var
+
+
+class Launch(NamedTuple):
+    """One OpenCL kernel."""
+
+    name: str
+    arguments: list[int]  # places among the inputs, outputs, sizes, workspace and status
+    groups: list[Index]  # along x, y and z
+    items: list[int]
+    when: list[Index]  # it runs if all of these are >= 0
+
+
+@dataclass
+class Source:
+    text: str
+    errors: list[str]  # the message for status 1, 2, ...
+    # For C: the same code as one or more files, to be compiled side by side.
+    units: Sequence[str] = ()
+    # For OpenCL, where the host runs the kernels.
+    launches: Sequence[Launch] = ()
+    workspace: Sequence[Index] = ()  # it needs as many bytes as the largest of these
+    sizes: Sequence[Var] = ()
+    uses_float64: bool = False
+
+
+def render(name: str, /, **values: object) -> str:
+    return wrap(_templates().get_template(f"{name}.c.jinja").render(values))
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    templates.globals["intrinsics"] = intrinsics
+    return templates

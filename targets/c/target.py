@@ -1,0 +1,45 @@
+"""The C target."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from targets import cache
+from targets.c import host, loader
+from targets.c.toolchain import ISA_FLAGS, Compiler, find_compiler
+from targets.kernel import Kernel
+from targets.target import Compiled
+from te.dtypes import Array
+from te.signature import Signature
+
+if TYPE_CHECKING:
+    from codegen.source import Source
+
+
+class C:
+    def __init__(self) -> None:
+        self.machine = host.machine()
+
+    @cached_property
+    def compiler(self) -> Compiler:
+        return find_compiler()
+
+    @property
+    def identity(self) -> str:
+        return self.compiler.identity
+
+    def prepare(self) -> None:
+        loader.runtime(self.compiler)
+
+    def compile(self, source: Source) -> Compiled:
+        library = self.compiler.library(source.units, ISA_FLAGS[self.machine.isa])
+        return {"source": source.text, "errors": source.errors, "library": library}
+
+    def is_intact(self, compiled: Compiled) -> bool:
+        return cache.read(compiled["library"]) is not None
+
+    def load(self, signature: Signature, compiled: Compiled, constants: Sequence[Array]) -> Kernel:
+        library = loader.Library(compiled["library"], loader.runtime(self.compiler), constants)
+        return Kernel(signature, library, compiled["source"], compiled["errors"])

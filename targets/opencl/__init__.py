@@ -1,0 +1,1 @@
+"""OpenCL, built and run through PyOpenCL."""
