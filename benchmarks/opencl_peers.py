@@ -87,5 +87,5 @@ def tinygrad(case: Case, buffers: Buffers) -> Call | None:
     operands = [Tensor(array).realize() for array in (*buffers.inputs, *buffers.constants)]
     compiled = TinyJit(lambda *tensors: case.onnx(_Tinygrad(), *tensors).realize())
     for _ in range(2):  # it compiles on the second call
-        compiled(*operands)
+        compiled(*operands).numpy()
     return lambda: np.copyto(buffers.out, compiled(*operands).numpy())

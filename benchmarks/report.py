@@ -11,6 +11,7 @@ from statistics import geometric_mean
 from threadpoolctl import threadpool_info
 
 import tensorc
+from benchmarks import ours
 from benchmarks.model import Group, Result
 
 Results = Mapping[Group, Mapping[str, Result]]
@@ -87,6 +88,8 @@ def _setup() -> dict[str, object]:
         "threads": tensorc.num_threads(),
         **{package: version(package) for package in ("onnxruntime", "openvino", "numpy")},
         "BLAS kernel": next(kernels, "unknown"),
+        "OpenCL device": ours.opencl_target().identity,
+        "OpenCL family": "gpu" if ours.opencl_target().machine.is_gpu else "cpu",
     }
 
 

@@ -132,8 +132,7 @@ class OpenCLDialect(Dialect):
     def convert(self, value: str, type: Type) -> str:
         if type.lanes == 1:
             return super().convert(value, type)
-        self.type(type)
-        return f"convert_{self.native(type)}({unwrap(value)})"
+        return f"{self.prelude.add(Helper('convert', type, ()))}({unwrap(value)})"
 
     def reinterpret(self, vector: str, type: Type) -> str:
         self.type(type)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -15,19 +17,42 @@ from targets.c import host
 from te.errors import DeviceError, SettingError
 
 FAMILIES = ("cpu", "gpu")
+_POCL = "Portable Computing Language"
 _INSTALL = (
     "install your GPU's OpenCL driver, or PoCL to run on the CPU: `pip install 'pyopencl[pocl]'`, "
     "or `apt install pocl-opencl-icd` on Debian and Ubuntu"
 )
 
 
+@cache
 def all_devices() -> list[cl.Device]:
     """Every device of every platform. A device's index is its place in this list."""
     try:
         platforms = cl.get_platforms()
     except cl.Error:  # how the loader says that there is no driver
         return []
-    return [device for own in platforms for device in own.get_devices()]
+    with _pinning_pocl_threads():
+        devices = [device for own in platforms for device in own.get_devices()]
+        for device in devices:
+            if device.platform.name == _POCL and device.type & cl.device_type.CPU:
+                cl.enqueue_marker(_shared_queue(device)).wait()  # its threads have now started
+    return devices
+
+
+@contextmanager
+def _pinning_pocl_threads() -> Iterator[None]:
+    """PoCL's threads sleep between kernels, and unpinned they often wake up on the same core.
+
+    It pins them without regard to affinity, so child processes must not inherit the setting.
+    """
+    is_ours = "POCL_AFFINITY" not in os.environ and host.usable_cores() == os.cpu_count()
+    if is_ours:
+        os.environ["POCL_AFFINITY"] = "1"
+    try:
+        yield
+    finally:
+        if is_ours:
+            del os.environ["POCL_AFFINITY"]
 
 
 def find_queue(choice: Any) -> cl.CommandQueue:

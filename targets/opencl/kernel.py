@@ -49,7 +49,7 @@ class DeviceKernel(Kernel):
         )
         checked = self._as_outputs(stand_ins, plan)
         library = self._library_for(resident)
-        with library.lock, library.reporting_errors():
+        with library.exclusive:
             if events := [event for array in resident for event in array.events]:
                 cl.enqueue_barrier(library.queue, wait_for=events)
             inputs = [
@@ -66,8 +66,7 @@ class DeviceKernel(Kernel):
                 )
             steps = self._steps_for(library, tuple(plan.sizes.values()))
             library.enqueue(steps, [x.base_data for x in inputs], [x.base_data for x in results])
-            # Only a kernel that checks indices has to be waited for.
-            if self._errors and (status := library.finish()):
+            if status := library.status_of_launches():
                 raise BoundsError(self._errors[status - 1])
             for target, array, result in zip(targets, checked, results, strict=False):
                 if result is not target:

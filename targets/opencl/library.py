@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -36,6 +35,26 @@ class Steps(NamedTuple):
     last_arguments: list[Any]  # the sizes, the workspace and the status
 
 
+class _Exclusive:
+    """One caller at a time, as they share arguments and the workspace. Errors become our own."""
+
+    def __init__(self, queue: cl.CommandQueue):
+        self.queue, self.lock = queue, threading.RLock()
+
+    def __enter__(self) -> None:
+        self.lock.acquire()
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        try:
+            if isinstance(error, cl.Error):
+                ours = AllocationError if isinstance(error, cl.MemoryError) else DeviceError
+                raise ours(f"{label(self.queue.device)} failed: {error}") from error
+            if error is not None:
+                self.queue.finish()  # kernels may still be writing to arrays about to be freed
+        finally:
+            self.lock.release()
+
+
 class Library:
     def __init__(self, compiled: Compiled, queue: cl.CommandQueue, constants: Sequence[Array]):
         self.compiled, self.queue, self.device = compiled, queue, queue.device
@@ -45,11 +64,9 @@ class Library:
         self.is_ordered = (
             not queue.properties & cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         )
-        self.lock = (
-            threading.RLock()
-        )  # a kernel's arguments and the workspace serve one call at a time
+        self.exclusive = _Exclusive(queue)
         self.workspace: cl.Buffer | None = None
-        with self.reporting_errors():
+        with self.exclusive:
             program = self._build()
             self.kernels = [self._kernel(program, launch) for launch in compiled["launches"]]
             self.constants = [self.upload(array) for array in constants]
@@ -65,7 +82,7 @@ class Library:
         def call(*given: Any) -> int | None:
             if not _fit(given, forms, inputs):
                 return None
-            with self.lock, self.reporting_errors():
+            with self.exclusive:
                 if self.shares_memory:
                     buffers = self._share(given, inputs)
                 else:
@@ -76,7 +93,7 @@ class Library:
                 # Where the memory is shared this copies nothing, and only waits.
                 for buffer, array in zip(buffers[inputs:], given[inputs:], strict=True):
                     self._copy(array, buffer)
-                return self.finish()
+                return self.status_of_launches()
 
         return call
 
@@ -91,15 +108,16 @@ class Library:
             if min(counts) > 0 and all(value(gap) >= 0 for gap in launch["when"]):
                 launches.append(_Launch(kernel, launch["arguments"], counts, group))
         needed = max(map(value, self.compiled["workspace"]), default=0)
-        with self.lock, self.reporting_errors():
+        with self.exclusive:
             if needed > (self.workspace.size if self.workspace else 0):
                 self.workspace = self.allocate(needed)
             return Steps(launches, [*map(np.int64, sizes), self.workspace, self.status])
 
     def enqueue(self, steps: Steps, inputs: Sequence[Any], outputs: Sequence[Any]) -> None:
-        """Start the launches. The caller holds the lock."""
+        """Start the launches. The caller is inside `exclusive`."""
         values = [*inputs, *self.constants, *outputs, *steps.last_arguments]
-        self._copy(self.status, np.zeros(1, INT32))
+        if self.status is not None:
+            self._copy(self.status, np.zeros(1, INT32))
         for kernel, arguments, work_items, group in steps.launches:
             for position, place in enumerate(arguments):
                 kernel.set_arg(position, values[place])
@@ -107,9 +125,10 @@ class Library:
             cl.enqueue_nd_range_kernel(self.queue, kernel, work_items, group)
         self.order()
 
-    def finish(self) -> int:
-        """Wait for the launches, and return their status."""
-        self.queue.finish()
+    def status_of_launches(self) -> int:
+        """This waits for them, but only if they check anything."""
+        if self.status is None:
+            return 0
         status = np.zeros(1, INT32)
         self._copy(status, self.status)
         return int(status[0])
@@ -130,18 +149,6 @@ class Library:
         return (
             cl.Buffer(self.queue.context, flags, hostbuf=as_buffer(array)) if array.size else None
         )
-
-    @contextmanager
-    def reporting_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except cl.MemoryError as error:
-            raise AllocationError(f"{label(self.device)} is out of memory: {error}") from error
-        except cl.Error as error:
-            raise DeviceError(f"{label(self.device)} failed: {error}") from error
-        except KeyboardInterrupt:
-            self.queue.finish()  # kernels may still be writing to arrays that are about to be freed
-            raise
 
     def _share(self, arrays: Sequence[Array], inputs: int) -> list[cl.Buffer | None]:
         buffers = []

@@ -109,7 +109,9 @@ def test_x86_helpers_are_the_instructions_of_immintrin(compiler):
                 f"(void)mask; {statement}({text}); }}\n"
                 for side, text in (("ours", f"{name}({arguments})"), ("theirs", theirs))
             )
-    head = source.render("head", machine=machine, dialect=Dialect(machine), prelude=prelude, reports=False)
+    head = source.render(
+        "head", machine=machine, dialect=Dialect(machine), prelude=prelude, reports=False
+    )
     source = "#include <immintrin.h>\n" + head + "".join(functions.values())
     if compiler == "gcc":  # it would merge functions that are alike
         source = '#pragma GCC optimize "no-ipa-icf"\n' + source
