@@ -9,6 +9,8 @@ import tempfile
 import pytest
 from hypothesis import HealthCheck, settings
 
+import tensorc
+
 settings.register_profile(
     "repeatable",
     derandomize=True,
@@ -29,3 +31,11 @@ def pytest_configure(config: pytest.Config) -> None:
         folder = tempfile.TemporaryDirectory(prefix="tensorc-tests-")
         config.add_cleanup(folder.cleanup)
         os.environ["TENSORC_CACHE_DIR"] = folder.name
+    os.environ.setdefault("POCL_CACHE_DIR", os.path.join(os.environ["TENSORC_CACHE_DIR"], "pocl"))
+
+
+@pytest.fixture(params=["c", "opencl-cpu", "opencl-gpu"])
+def target(request: pytest.FixtureRequest) -> str | tensorc.OpenCL:
+    """C, and the default OpenCL device with each family of default schedules."""
+    name, _, family = request.param.partition("-")
+    return tensorc.OpenCL(family=family) if family else name
