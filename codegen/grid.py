@@ -23,7 +23,7 @@ class Grid:
     def __init__(self, root: Stage, nests: Mapping[Stage, Nest], machine: Machine):
         self.root, self.nests = root, nests
         self.bound = [(s, nests[s].actual[v], b) for s in nests for v, b in s.bindings.items()]
-        # Without bindings, each work-group is one work-item that takes a share of the parallel loop.
+        # Without bindings, each group is one work-item that takes a share of the parallel loop.
         parallel = [v for v in root.loop_vars if root.kinds.get(v) is LoopKind.PARALLEL]
         self.shared_loop = nests[root].actual[parallel[0]] if parallel and not self.bound else None
         counts = [ONE] * 3

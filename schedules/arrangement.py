@@ -28,6 +28,7 @@ from te.index import MAX_SIZE, Index, Var, product
 from te.node import Node
 from te.tensor import reduce_axes
 
+_LONG_NAME = 24
 _REDUCTION_LANES = 32  # enough partial results to hide the latency of an addition
 
 
@@ -106,8 +107,7 @@ class Arrangement(ABC):
             self.refuse(step, "a reduce loop fuses only with reduce loops; use rfactor on it first")
         if len(loops) == 1:
             return axes[0]
-        name = "_".join(loop.name for loop in loops if loop.extent.value != 1) or loops[-1].name
-        fused = Var(name, product(loop.extent for loop in loops))
+        fused = Var(_fused_name(loops), product(loop.extent for loop in loops))
         self._derive(Fuse(loops, fused), loops, [fused])
         return LoopAxis(fused)
 
@@ -261,6 +261,12 @@ class Arrangement(ABC):
             reducing=self.reducing.union(new) if old[0] in self.reducing else self.reducing,
             subtotals={new[-1] if v in old else v: wide for v, wide in self.subtotals.items()},
         )
+
+
+def _fused_name(loops: Sequence[Var]) -> str:
+    name = "_".join(loop.name for loop in loops if loop.extent.value != 1) or loops[-1].name
+    axes = dict.fromkeys(word for word in name.split("_") if word not in ("outer", "inner"))
+    return "_".join(axes) if axes and len(name) > _LONG_NAME else name
 
 
 def _copies(loops: Sequence[Var]) -> float:

@@ -15,9 +15,9 @@ from te.expr import Axis
 
 # A float32 sum is off by at most 2**-24 of its summed magnitudes for each addition in its longest
 # chain. To stay within 1e-5 the chains of all levels may add up to 167, and merging lanes takes 6.
-_CHAIN = 160
+MOST_ADDITIONS = 160
 _INNER_CHAIN = 128
-LONGEST_PLAIN_SUM = _INNER_CHAIN * (_CHAIN - _INNER_CHAIN)  # needs no level in float64
+LONGEST_PLAIN_SUM = _INNER_CHAIN * (MOST_ADDITIONS - _INNER_CHAIN)  # needs no level in float64
 
 
 def with_nominal_cores(machine: Machine) -> Machine:
@@ -30,10 +30,10 @@ def limit_rounding(stage: Stage, loops: Sequence[Axis], outer: Sequence[Axis] = 
 
     `outer` are reduce loops further out, which make one more level.
     """
-    pending, placed, allowance = list(loops), list[Axis](), _CHAIN
+    pending, placed, allowance = list(loops), list[Axis](), MOST_ADDITIONS
     if not stage.body.attr.reducer.is_float_sum:
         return pending
-    for longest in (_INNER_CHAIN, _CHAIN):
+    for longest in (_INNER_CHAIN, MOST_ADDITIONS):
         limit = min(longest, allowance)
         if _most(pending) <= (limit if outer else allowance):
             break
@@ -51,7 +51,7 @@ def limit_rounding(stage: Stage, loops: Sequence[Axis], outer: Sequence[Axis] = 
 
 def limit_merged_rounding(partials: Stage, merge: Stage) -> None:
     """Merge partial sums in float64, if the chains of the two stages are too long together."""
-    if _is_float32_sum(merge) and _chain(partials) + _chain(merge) > _CHAIN:
+    if _is_float32_sum(merge) and _chain(partials) + _chain(merge) > MOST_ADDITIONS:
         merge.subtotal(_serial_terms(merge)[-1], wide=True)
 
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import tensorc
+from schedules.bindings import Binding
 from tensorc import te
 from tests.schedules.support import fenced, state
 
@@ -41,10 +42,13 @@ class Program:
     calls: list  # the arguments of each call to try
 
 
-def check(random, target="c"):
-    """Draw a program and a schedule, and assert that the schedule keeps the program's meaning."""
+def check(random, target="c", *, bound=False):
+    """Draw a program and a schedule, and assert that the schedule keeps the program's meaning.
+
+    A `bound` schedule mostly has work-groups. A device may refuse it with a `ScheduleError`.
+    """
     program = random_program(random)
-    schedule = random_schedule(random, program)
+    schedule = random_schedule(random, program, bound=bound)
     replayed = tensorc.Schedule.from_json(schedule.to_json(), program.outputs)
     assert str(replayed) == str(schedule)
     assert replayed.to_json() == schedule.to_json()
@@ -66,10 +70,10 @@ def random_program(random):
     return _Declaration(random).program()
 
 
-def random_schedule(random, program):
+def random_schedule(random, program, *, bound=False):
     schedule = tensorc.Schedule(program.outputs)
-    steps = _Steps(random, schedule)
-    for _ in range(random.randint(1, 24)):
+    steps = (_BoundSteps if bound else _Steps)(random, schedule)
+    for _ in range(random.randint(4 if bound else 1, 24)):
         before = state(schedule)
         try:
             steps.take_one()
@@ -223,6 +227,7 @@ class _Steps:
         "compute_root": 0.3, "cache_read": 2, "cache_write": 1.5, "rfactor": 1.5, "specialize": 1,
         "register_tile": 4,
     }  # fmt: skip
+    SCOPES = ("local",)
 
     def __init__(self, random, schedule):
         self.random, self.schedule = random, schedule
@@ -240,6 +245,9 @@ class _Steps:
         return self.random.choice(
             [x for x in stage.loops if x.var in stage.reducing] or stage.loops
         )
+
+    def scope(self):
+        return self.random.choice(self.SCOPES)
 
     def shuffled(self, items):
         return self.random.sample(list(items), len(items))
@@ -315,23 +323,23 @@ class _Steps:
 
     def cache_read(self, stage):
         tensor = self.random.choice(stage.inputs or [stage.tensor])
-        way, layout = self.random.random(), self.shuffled(stage.loops)
+        way, layout, scope = self.random.random(), self.shuffled(stage.loops), self.scope()
         if way < 0.4:
-            self.schedule.cache_read(tensor, "local", [stage] if way < 0.3 else None)
+            self.schedule.cache_read(tensor, scope, [stage] if way < 0.3 else None)
             return
         if way < 0.55 and len(layout) > 1:
             layout[:2] = [layout[0] * self.random.choice((1, 1, 2)) + layout[1]]
         # The fewest loops that will do, as a user would list.
         for count in range(len(layout)):
             with contextlib.suppress(tensorc.ScheduleError):
-                self.schedule.cache_read(tensor, "local", [stage], layout=layout[:count])
+                self.schedule.cache_read(tensor, scope, [stage], layout=layout[:count])
                 return
-        self.schedule.cache_read(tensor, "local", [stage], layout=layout)
+        self.schedule.cache_read(tensor, scope, [stage], layout=layout)
 
     def cache_write(self, stage):
         spatial = [loop for loop in stage.loops if loop.var not in stage.reducing]
         layout = self.shuffled(spatial) if self.random.random() < 0.5 else None
-        self.schedule.cache_write(stage.tensor, "local", layout=layout)
+        self.schedule.cache_write(stage.tensor, self.scope(), layout=layout)
 
     def rfactor(self, stage):
         self.schedule.rfactor(stage.tensor, self.reduce_loop(stage), self.random.randint(-1, 1))
@@ -340,3 +348,59 @@ class _Steps:
         before = [s.tensor for s in self.schedule.producers(stage.inputs)]
         tensors = [*(x for x in before if self.random.random() < 0.5), stage.tensor]
         self.schedule.specialize(tensors, self.loop(stage), self.random.choice((0, 1, 4, 8, 16)))
+
+
+class _BoundSteps(_Steps):
+    """Adds bindings, and the sequences of steps that make work-items cooperate."""
+
+    WEIGHTS = _Steps.WEIGHTS | {
+        "bind": 3, "over_grid": 14, "over_group": 5, "share_terms": 7, "stage_operand": 12,
+        "compute_at": 12, "register_tile": 1.5, "vectorize": 2,
+    }  # fmt: skip
+    SCOPES = ("local", "shared", "shared", "private")
+
+    def __init__(self, random, schedule):
+        super().__init__(random, schedule)
+        # Loops around a barrier need equal lengths, so most splits along a dimension agree.
+        self.widths = {name: random.choice((2, 3, 4, 5, 8)) for name in "xyz"}
+
+    def bind(self, stage):
+        stage.bind(self.loop(stage), self.random.choice(list(Binding)).value)
+
+    def items(self, stage, loop, dimension):
+        """Split work-items off a loop, and return the rest of it."""
+        width = self.widths.get(dimension) if self.random.random() < 0.85 else None
+        rest, items = stage.split(loop, width or self.random.choice(FACTORS))
+        if self.random.random() < 0.2:
+            stage.reorder(items, rest)
+        stage.bind(items, f"item.{dimension}" if dimension else "item")
+        return rest
+
+    def over_grid(self, stage):
+        root = stage.root
+        spatial = self.shuffled([x for x in root.loops if x.var not in root.reducing])
+        with contextlib.suppress(tensorc.ScheduleError):
+            for loop, dimension in zip(
+                spatial, self.random.choice(("x", "xy", "yxz")), strict=False
+            ):
+                if self.random.random() < 0.8:
+                    loop = self.items(root, loop, dimension)
+                if self.random.random() < 0.8:
+                    root.bind(loop, f"group.{dimension}")
+
+    def over_group(self, stage):
+        with contextlib.suppress(tensorc.ScheduleError):
+            self.items(stage, self.loop(stage), self.random.choice(("", "", "x", "y")))
+
+    def share_terms(self, stage):
+        stage = self.random.choice([s for s in self.schedule.stages if s.reducing] or [stage])
+        with contextlib.suppress(tensorc.ScheduleError):
+            self.items(stage, self.reduce_loop(stage), self.random.choice(("", "x", "y", "z")))
+
+    def stage_operand(self, stage):
+        tensor = self.random.choice(stage.inputs or [stage.tensor])
+        with contextlib.suppress(tensorc.ScheduleError):
+            copy = self.schedule[self.schedule.cache_read(tensor, "shared", [stage])]
+            copy.compute_at(stage, self.loop(stage))
+            if copy.loops and self.random.random() < 0.6:
+                self.over_group(copy)

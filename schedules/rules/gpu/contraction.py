@@ -8,22 +8,34 @@ are a group's width apart, so that neighbouring work-items touch neighbouring ad
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from schedules import forms
 from schedules.machine import Machine
 from schedules.rules import analysis
-from schedules.rules.analysis import length, without_units
+from schedules.rules.analysis import ceil_div, length, without_units
 from schedules.rules.fusion import Group
 from schedules.rules.gpu.maps import schedule_map
-from schedules.rules.gpu.steps import fused, group_size, in_levels, outermost, over_group
+from schedules.rules.gpu.steps import (
+    fused,
+    group_size,
+    in_levels,
+    limits,
+    outermost,
+    over_group,
+    power_of_two_within,
+)
 from schedules.rules.operands import factors, own_axes, split_groups
+from schedules.rules.rounding import MOST_ADDITIONS
 from schedules.rules.steps import arrange, try_repack
 from schedules.stage import Stage
 from te.expr import Axis
+from te.node import Node
 
 _SKINNY = 4  # with so few rows or columns, the large operand is better read once, in place
 _DEPTH = 16  # terms in local memory at a time
+_CHAIN = 32  # long, since each level of subtotals takes a tile of registers
 _TILE = 4  # results a side for each work-item
 
 
@@ -41,6 +53,9 @@ def try_schedule(group: Group, machine: Machine) -> bool:
         return False
     if min(length(*axes) for axes in own_axes(anchor)) <= _SKINNY:
         return False
+    if not _can_fuse(_terms(anchor)):
+        return False
+    is_along = [_lies_along_terms(anchor, operand) for operand in factors(anchor)]
     stages = list(dict.fromkeys((anchor, result)))
     split_groups(anchor, stages)
     rows, columns = _plan(anchor, result, machine)
@@ -57,7 +72,7 @@ def try_schedule(group: Group, machine: Machine) -> bool:
     result.unroll(tile_y)
     result.unroll(tile_x)
     worker.compute_at(result, x)
-    _sum_slices(worker, length(y, x), machine)
+    _sum_slices(worker, is_along, length(y, x), machine)
     return True
 
 
@@ -73,15 +88,42 @@ def _plan(anchor: Stage, result: Stage, machine: Machine) -> tuple[_Side, _Side]
         for mine, theirs in ((a, b), (b, a))
     ]
     sides.sort(key=lambda places: -strides[places[-1]])  # the columns are stored side by side
+    for side in sides:  # the loops that are left out pick a block, as a batch does
+        while not _can_fuse([loops[place] for place in side]):
+            del side[0]
     height, width = (length(*(loops[place] for place in side)) for side in sides)
     size = group_size(machine)
-    down = min(1 << (math.isqrt(size).bit_length() - 1), group_size(machine, height))
+    tallest = power_of_two_within(min(math.isqrt(size), limits(machine).extents[1]))
+    down = min(tallest, group_size(machine, height))
     across = min(size // down, group_size(machine, width))
-    tiles = [min(-(-extent // items), _TILE) for extent, items in ((height, down), (width, across))]
+    tiles = [min(ceil_div(height, down), _TILE), min(ceil_div(width, across), _TILE)]
     # Smaller tiles make more groups, when there would be too few to fill the device.
     if length(*loops) < machine.cores * down * across * math.prod(tiles):
         tiles = [min(tile, _TILE // 2) for tile in tiles]
     return _Side(sides[0], down, tiles[0]), _Side(sides[1], across, tiles[1])
+
+
+def _can_fuse(loops: Sequence[Axis]) -> bool:
+    """Whether a tile of the fused loop is seen to have a fixed size.
+
+    That takes indices to add up to the fused loop again. Those of `n - 2` steps do not, and nor do
+    those that are divided twice by run-time sizes.
+    """
+    is_simple = (len(x.var.extent.terms) + bool(x.var.extent.const) <= 1 for x in loops[1:2])
+    return all(is_simple) and analysis.is_fixed(*loops[2:])
+
+
+def _terms(stage: Stage) -> list[Axis]:
+    """The reduce loops, ending with one along which an operand is contiguous."""
+    walks = [analysis.reads(stage, operand)[0] for operand in factors(stage)]
+    return sorted(without_units(stage.reduce_axes), key=lambda k: -min(w.stride(k) for w in walks))
+
+
+def _lies_along_terms(stage: Stage, operand: Node) -> bool:
+    """Whether its terms are contiguous. Windows that overlap make longer runs across results."""
+    walk, last = analysis.reads(stage, operand)[0], _terms(stage)[-1]
+    across = (walk.stride(axis) for axis in stage.axes if walk.uses(axis))
+    return walk.stride(last) == 1 and all(stride >= length(last) for stride in across)
 
 
 def _tile(stage: Stage, rows: _Side, columns: _Side) -> list[Axis]:
@@ -98,28 +140,29 @@ def _tile(stage: Stage, rows: _Side, columns: _Side) -> list[Axis]:
     return order
 
 
-def _sum_slices(stage: Stage, items: int, machine: Machine) -> None:
+def _sum_slices(stage: Stage, is_along: Sequence[bool], items: int, machine: Machine) -> None:
     *blocks, y, x, tile_y, tile_x = stage.axes
     walks = [analysis.reads(stage, operand)[0] for operand in factors(stage)]
-    terms = sorted(without_units(stage.reduce_axes), key=lambda k: -min(w.stride(k) for w in walks))
-    is_along = [walk.stride(terms[-1]) == 1 for walk in walks]
-    term = fused(stage, terms)
-    copies = []
+    term = fused(stage, _terms(stage))
+    copies, term_bytes = [], 0
     for operand, walk, along_terms in zip(factors(stage), walks, is_along, strict=True):
         own = [tile_x, x] if operand.vars & {x.var, tile_x.var} else [tile_y, y]
         layout = [*(loop for loop in blocks if loop.var in operand.vars), term, *own]
-        copies.append((try_repack(stage, walk.tensor, layout, "shared"), along_terms))
+        if copy := try_repack(stage, walk.tensor, layout, "shared"):
+            copies.append((copy, along_terms))
+            term_bytes += length(*own) * copy.tensor.dtype.itemsize
 
-    slices, term = stage.split(term, _DEPTH)
-    levels = in_levels(stage, slices, inner_chain=0)
-    if stage.body.attr.reducer.is_float_sum and length(slices) > 8:
+    depth = min(_DEPTH, power_of_two_within(limits(machine).local_bytes // max(term_bytes, 1)))
+    is_long = term.var.extent.hi > MOST_ADDITIONS
+    slices, term = stage.split(term, depth)
+    levels = in_levels(stage, slices, _CHAIN, MOST_ADDITIONS - depth)
+    if stage.body.attr.reducer.is_float_sum and is_long:
         stage.subtotal(levels[-1])
     arrange(stage, [*levels, term, tile_y, tile_x])
     stage.unroll(tile_y)
     stage.unroll(tile_x)
     for copy, along_terms in copies:
-        if copy:
-            _load_together(copy, stage, levels[-1], along_terms, items, machine)
+        _load_together(copy, stage, levels[-1], along_terms, items, machine)
 
 
 def _load_together(

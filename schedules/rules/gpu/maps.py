@@ -5,7 +5,7 @@ from __future__ import annotations
 from schedules.machine import Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import length, stored_axes, without_units
-from schedules.rules.gpu.steps import group_size, outermost, over_grid, over_group
+from schedules.rules.gpu.steps import group_size, limits, outermost, over_grid, over_group
 from schedules.rules.steps import try_repack
 from schedules.stage import Stage
 
@@ -15,7 +15,7 @@ _SHORT = 8
 
 def schedule_map(stage: Stage, machine: Machine) -> None:
     loops = without_units(stored_axes(stage))
-    if loops and not _try_transposing(stage, machine):
+    if loops and (stage.is_constant or not _try_transposing(stage, machine)):
         over_grid(stage, loops, machine)
 
 
@@ -32,7 +32,7 @@ def _try_transposing(stage: Stage, machine: Machine) -> bool:
     tile_y, tile_x, y, x = stage.tile(across, along, _TILE, _TILE)
     layout = [*filter(source.uses, others), tile_y, tile_x, x, y]
     tile = try_repack(stage, source.tensor, layout, "shared")
-    turns, y = stage.split(y, size // _TILE)
+    turns, y = stage.split(y, min(size // _TILE, limits(machine).extents[1]))
     outermost(stage, [*others, tile_y, tile_x, turns, y, x])
     groups = stage.fuse(*others, tile_y, tile_x)
     for loop, binding in ((groups, "group.x"), (y, "item.y"), (x, "item.x")):

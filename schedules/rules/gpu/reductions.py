@@ -6,12 +6,24 @@ Otherwise each work-item has a result of its own, and neighbours read neighbouri
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from schedules.machine import Machine
 from schedules.rules import analysis
-from schedules.rules.analysis import length, stored_axes, without_units
+from schedules.rules.analysis import is_fixed, length, stored_axes, without_units
 from schedules.rules.fusion import Group
 from schedules.rules.gpu.maps import schedule_map
-from schedules.rules.gpu.steps import fused, group_size, in_levels, outermost, over_grid, over_group
+from schedules.rules.gpu.steps import (
+    fused,
+    group_size,
+    in_levels,
+    limits,
+    outermost,
+    over_grid,
+    over_group,
+    power_of_two_within,
+)
+from schedules.rules.rounding import MOST_ADDITIONS
 from schedules.rules.steps import arrange
 from schedules.stage import Stage
 from te.errors import ScheduleError
@@ -19,51 +31,71 @@ from te.expr import Axis
 
 _LONG_ROW = 32  # a wave of work-items
 _TERMS_PER_ITEM = 4  # at least, so that the tree is a small part of the work
-# These do not depend on the device, so neither does the order of a sum.
-_ENOUGH_ITEMS = 2**15
+_CHAIN = 16  # additions in each level of a long sum
+_ENOUGH_ITEMS = 2**15  # whatever the number of cores, which must not change the order of a sum
 _CHUNK = 64  # terms for each work-item, when a long reduction is cut into partial results
+_CHUNK_ADDITIONS = 32  # of those that a term may go through, the share of a partial result
 
 
 def schedule_reductions(group: Group, machine: Machine) -> None:
-    if (anchor := group.anchor) and (partials := _split_long(anchor, machine)):
-        _schedule(Group.of(partials), machine)
-    _schedule(group, machine)
-
-
-def _schedule(group: Group, machine: Machine) -> None:
-    result = group.result
-    members = [stage for stage in group.members if not _try_recomputing(stage, group)]
+    additions = MOST_ADDITIONS
+    if (anchor := group.anchor) and _try_splitting(anchor, machine):
+        additions -= _CHUNK_ADDITIONS
+    result, members = group.result, _keep_small_members(group, machine)
     reductions = [stage for stage in (result, *members) if stage.is_reduction]
     if not reductions and not members:
-        return schedule_map(result, machine)
+        schedule_map(result, machine)
+        return
+    wanted = {stage: _row_items(stage, machine) for stage in reductions}
+    size = min(max(wanted.values(), default=1), _room_to_merge(reductions, machine))
     shared = [axis for axis in stored_axes(result) if axis.var in group.shared]
     rest = [axis for axis in without_units(stored_axes(result)) if axis not in shared]
-    size = max((_row_items(stage, machine) for stage in reductions), default=1)
-    place = None
-    if size > 1 and shared:
-        place = fused(result, shared)
-        outermost(result, [place])
-        result.bind(place, "group.x")
-    elif shared:
-        place = over_grid(result, shared, machine)
-    for member in members if place is not None else ():
-        member.compute_at(result, place)  # type: ignore[arg-type]
+    if shared:
+        place = _spread(result, shared, size, machine)
+        for member in members:
+            member.compute_at(result, place)
     for stage in reductions:
-        _reduce(stage, size if _row_items(stage, machine) > 1 else 1)
+        _reduce(stage, size if wanted[stage] > 1 else 1, additions)
     if size > 1 and rest and not result.is_reduction:
         over_group(result, rest, size)
-    return None
 
 
-def _try_recomputing(stage: Stage, group: Group) -> bool:
-    """Inline a member that holds whole rows, which no work-item has room for."""
-    if stage.is_reduction or length(*stage.axes) <= length(*map(Axis, group.shared)):
-        return False
+def _spread(stage: Stage, rows: Sequence[Axis], size: int, machine: Machine) -> Axis:
+    """Give each point of `rows` to `size` work-items. Returns the loop that holds one point."""
+    if size == 1:
+        return over_grid(stage, rows, machine)
+    groups = fused(stage, rows)
+    outermost(stage, [groups])
+    stage.bind(groups, "group.x")
+    return groups
+
+
+def _keep_small_members(group: Group, machine: Machine) -> list[Stage]:
+    """The members with one element for each row. The others are inlined, or run on their own."""
+    kept, apart = list[Stage](), list[Stage]()
+    for stage in group.members:
+        is_small = len(without_units(stage.axes)) <= len(group.shared)
+        if is_small and not any(reader in apart for reader in stage.readers):
+            kept.append(stage)
+        elif is_small or not _try_inlining(stage):
+            apart.append(stage)
+    for stage in reversed(apart):
+        schedule_reductions(Group.of(stage), machine)
+    return kept
+
+
+def _try_inlining(stage: Stage) -> bool:
     try:
         stage.compute_inline()
-    except ScheduleError:  # it is read at an index that comes from data
+    except ScheduleError:  # it is a reduction, or is read at an index that comes from data
         return False
     return True
+
+
+def _room_to_merge(reductions: Sequence[Stage], machine: Machine) -> int:
+    """The most work-items whose partial results fit in half of the local memory."""
+    each = sum(dtype.itemsize for stage in reductions for dtype in stage.body.attr.reducer.dtypes)
+    return power_of_two_within(limits(machine).local_bytes // 2 // max(each, 1))
 
 
 def _terms(stage: Stage) -> list[Axis]:
@@ -84,28 +116,30 @@ def _row_items(stage: Stage, machine: Machine) -> int:
     return group_size(machine, max(length(*terms) // _TERMS_PER_ITEM, _LONG_ROW))
 
 
-def _reduce(stage: Stage, size: int) -> None:
+def _reduce(stage: Stage, size: int, additions: int) -> None:
     terms = _terms(stage)
     if size > 1:
         turns, items = stage.split(fused(stage, terms), size)
         stage.bind(items, "item")
-        in_levels(stage, turns, inner_chain=size.bit_length())
-    elif terms and all(loop.var.extent.value for loop in terms) and length(*terms) <= 4 * _LONG_ROW:
+        in_levels(stage, turns, _CHAIN, additions - size.bit_length())
+    elif is_fixed(*terms) and length(*terms) <= additions:
         arrange(stage, terms)
-    elif terms:
-        in_levels(stage, fused(stage, terms))
+    else:
+        in_levels(stage, fused(stage, terms), _CHAIN, additions)
 
 
-def _split_long(stage: Stage, machine: Machine) -> Stage | None:
-    """A stage of partial results, if the results alone would leave most of the device idle."""
-    terms, size = _terms(stage), _row_items(stage, machine)
+def _try_splitting(stage: Stage, machine: Machine) -> bool:
+    """Add a stage of partial results, if the results alone would leave most of the device idle."""
+    terms, size = _terms(stage), min(_row_items(stage, machine), _room_to_merge([stage], machine))
     spatial = analysis.spatial_loops(stage)
-    is_open = any(loop.var.extent.terms for loop in terms)
-    if length(*spatial) * size >= _ENOUGH_ITEMS or any(loop.var.extent.terms for loop in spatial):
-        return None
-    if not terms or not (is_open or length(*terms) >= 4 * _CHUNK * size):
-        return None
+    if not is_fixed(*spatial) or length(*spatial) * size >= _ENOUGH_ITEMS:
+        return False
+    if is_fixed(*terms) and length(*terms) < 4 * _CHUNK * size:
+        return False
     chunks, _ = stage.split(fused(stage, terms), _CHUNK * size)
     # Rows keep their partial results together, and columns keep theirs side by side.
-    partials = stage.schedule.rfactor(stage.tensor, chunks, -1 if size > 1 else 0)
-    return stage.schedule[partials[0] if isinstance(partials, tuple) else partials]
+    made = stage.schedule.rfactor(stage.tensor, chunks, -1 if size > 1 else 0)
+    partials = stage.schedule[made[0] if isinstance(made, tuple) else made]
+    _spread(partials, stored_axes(partials), size, machine)
+    _reduce(partials, size, _CHUNK_ADDITIONS)
+    return True

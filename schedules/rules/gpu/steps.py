@@ -4,20 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from schedules.machine import Machine
+from schedules.machine import Machine, WorkGroups
+from schedules.rules.analysis import ceil_div
 from schedules.rules.steps import arrange
 from schedules.stage import Stage
 from te.expr import Axis
 
 _GROUP_SIZE = 256  # a multiple of every GPU's wave, and small enough that several share a core
-_CHAIN = 32  # five such levels keep a float32 sum within its bound, with no need for float64
+_MOST_STEPS = 2**32  # that one work-item could get through
+
+
+def limits(machine: Machine) -> WorkGroups:
+    assert machine.groups is not None
+    return machine.groups
 
 
 def group_size(machine: Machine, wanted: int = _GROUP_SIZE) -> int:
     """The power of two nearest above `wanted`, within the device's limits."""
-    assert machine.groups is not None
-    limit = min(machine.groups.items, machine.groups.extents[0], _GROUP_SIZE)
-    return min(1 << (wanted - 1).bit_length(), 1 << limit.bit_length() - 1)
+    limit = min(limits(machine).items, limits(machine).extents[0], _GROUP_SIZE)
+    return min(1 << (wanted - 1).bit_length(), power_of_two_within(limit))
+
+
+def power_of_two_within(limit: int) -> int:
+    return 1 << (max(limit, 1).bit_length() - 1)
 
 
 def fused(stage: Stage, loops: Sequence[Axis]) -> Axis:
@@ -45,14 +54,14 @@ def over_group(stage: Stage, loops: Sequence[Axis], size: int) -> None:
     stage.bind(stage.split(fused(stage, loops), size)[1], "item")
 
 
-def in_levels(stage: Stage, loop: Axis, inner_chain: int = 1) -> list[Axis]:
-    """Split a reduce loop into short chains, outermost first, if it is a sum of floats."""
-    levels = [loop]
-    if not stage.body.attr.reducer.is_float_sum:
-        return levels
-    room = 5 * _CHAIN - inner_chain
-    while levels[0].var.extent.hi > room > _CHAIN:
-        levels[:1] = stage.split(levels[0], _CHAIN)
+def in_levels(stage: Stage, loop: Axis, chain: int, additions: int) -> list[Axis]:
+    """Split a reduce loop of a float sum into levels of `chain` steps, outermost first.
+
+    No term then goes through more than `additions`, which bounds the error without float64.
+    """
+    levels, steps = [loop], min(loop.var.extent.hi, _MOST_STEPS)
+    while stage.body.attr.reducer.is_float_sum and steps > additions > chain:
+        levels[:1] = stage.split(levels[0], chain)
         stage.subtotal(levels[0])
-        room -= _CHAIN
+        steps, additions = ceil_div(steps, chain), additions - chain
     return levels

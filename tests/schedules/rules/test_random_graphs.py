@@ -3,14 +3,18 @@
 import os
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 import tensorc
 from schedules.rules import apply_defaults
 from schedules.schedule import Schedule
 from targets.c import host
+from te import node
 from te.signature import Signature
+from tensorc import ops, te
 from tensorc.generation import Programs
+from tests.schedules.devices import gpu, small_gpu
 from tests.schedules.rules.random_graphs import FAMILIES, Graph, random_machine
 
 SCALE = 50 if os.environ.get("TENSORC_TEST_ALL") == "1" else 1
@@ -66,3 +70,51 @@ def test_kernels_agree_with_the_evaluator(family, seed, monkeypatch):
         monkeypatch.setattr(host, "machine", lambda: machine)
     graph = Graph(family, seed)
     graph.check(tensorc.build(graph.inputs, graph.outputs))
+
+
+@each_family
+@pytest.mark.parametrize("rules", ["cpu", "gpu"])
+@pytest.mark.parametrize("seed", range(SCALE))
+def test_opencl_kernels_agree_with_the_evaluator(family, rules, seed):
+    graph = Graph(family, seed)
+    graph.check(tensorc.build(graph.inputs, graph.outputs, tensorc.OpenCL(family=rules)))
+
+
+def gpu_source(inputs, outputs, machine):
+    """This raises if the schedule asks for more than the device has."""
+    schedule = apply_defaults(Schedule(outputs), machine)
+    return Programs(Signature(inputs, outputs), schedule, machine).main()
+
+
+@each_family
+@pytest.mark.parametrize("seed", range(8 * SCALE))
+def test_the_gpu_family_fits_small_devices_and_adds_no_float64(family, seed):
+    graph = Graph(family, seed, HUGE)
+    source = gpu_source(graph.inputs, graph.outputs, small_gpu(f"{family.__name__} {seed}"))
+    parts = node.walk(*(stage.body for stage in Schedule(graph.outputs).stages))
+    assert any(part.dtype == "float64" for part in parts) or not source.uses_float64
+
+
+def many_reductions(x):
+    for _ in range(8):
+        x = x - ops.reshape(ops.argmax(x, 1), (-1, 1)).astype(x.dtype)
+    return x
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "operator"),
+    [
+        (
+            (2, 3, "h", "w"),
+            "float32",
+            lambda x: ops.conv(x, te.constant(np.ones((8, 3, 3, 3), "f"))),
+        ),
+        ((2, "n", 64), "float32", lambda x: ops.softmax(ops.sum(x, 2))),
+        ((2, 9000, 64), "float32", lambda x: ops.softmax(ops.sum(x, 2))),
+        ((512, 512), "float64", lambda x: x @ ops.relu(ops.transpose(x))),
+        ((4, 4096), "float64", many_reductions),
+    ],
+)
+def test_the_gpu_family_keeps_local_memory_small_and_fixed(shape, dtype, operator):
+    x = te.placeholder([te.var(size) if isinstance(size, str) else size for size in shape], dtype)
+    assert "barrier" in gpu_source([x], [operator(x)], gpu(256, 16 * 1024, cores=1)).text

@@ -1,0 +1,180 @@
+"""How the GPU family's kernels go through memory, and schedules with bindings written by hand."""
+
+import numpy as np
+import pytest
+
+import tensorc
+from codegen import ir
+from schedules.rules import apply_defaults
+from te.interpret import interpret
+from te.node import Op
+from tensorc import ops, te
+from tests.opencl import hand_schedules
+from tests.schedules.devices import assert_barriers_are_uniform, gpu, lowered
+from tests.schedules.support import matmul
+
+WAVE = 32  # work-items whose accesses a GPU serves together
+SECTOR = 32  # bytes, the least that it fetches
+
+
+def fetched_per_byte_used(inputs, schedule):
+    """For each tensor in global memory, what the first wave fetches over what it needs.
+
+    Every access is evaluated at its real address, in the first iteration of each loop.
+    """
+    worst = {}
+    for kernel in lowered(inputs, schedule, gpu()).kernels:
+        grid, statements = kernel.grid, list(ir.statements(kernel.body))
+        wave = np.arange(min(WAVE, grid.size))
+        points = dict(zip(grid.items, np.unravel_index(wave, grid.shape, order="F"), strict=True))
+        # One group from the middle, where no work-item is in the padding.
+        points |= {group: group.extent.const // 2 for group in grid.groups}
+        points |= {var: value.evaluate(points) for var, value in grid.ids.items()}
+        for loop in (s for s in statements if isinstance(s, ir.For)):
+            points[loop.var] = loop.start.evaluate(points)
+        on_chip = {s.buffer for s in statements if isinstance(s, ir.Allocate)}
+        for load in ir.nodes(kernel.body):
+            if load.op is Op.LOAD and load.attr not in on_chip:
+                access, size = ir.Access.of(load), load.dtype.itemsize
+                (is_made,) = interpret([access.guard], points, {})
+                _, offsets, is_made = np.broadcast_arrays(
+                    wave, access.offset.evaluate(points), is_made
+                )
+                used = np.unique(offsets[is_made]) * size
+                if len(used) > 1:
+                    ratio = len(np.unique(used // SECTOR)) * SECTOR / (len(used) * size)
+                    worst[load.attr.name] = max(worst.get(load.attr.name, 0), ratio)
+    return worst
+
+
+def weights(*shape):
+    return te.constant(np.ones(shape, "float32"))
+
+
+@pytest.mark.parametrize(
+    ("operator", "shapes"),
+    [
+        pytest.param(lambda a, b: ops.relu(a + b), [(300, 200), (200,)], id="elementwise"),
+        pytest.param(ops.transpose, [(300, 200)], id="transpose"),
+        pytest.param(lambda a: ops.transpose(a, (0, 2, 3, 1)), [(2, 64, 32, 32)], id="to NHWC"),
+        pytest.param(lambda a: ops.sum(a, 1), [(256, 1024)], id="row sums"),
+        pytest.param(lambda a: ops.sum(a, 0), [(2048, 512)], id="column sums"),
+        pytest.param(ops.sum, [(1024, 1024)], id="full sum"),
+        pytest.param(ops.softmax, [(128, 768)], id="softmax"),
+        pytest.param(lambda a: ops.softmax(a, 0), [(128, 768)], id="softmax of columns"),
+        pytest.param(ops.matmul, [(512, 256), (256, 384)], id="matmul"),
+        pytest.param(lambda a, b: ops.transpose(a) @ b, [(256, 512), (256, 384)], id="a.T @ b"),
+        pytest.param(lambda a, b: a @ ops.transpose(b), [(512, 256), (384, 256)], id="a @ b.T"),
+        pytest.param(ops.matmul, [(512, 1024), (1024,)], id="matrix by vector"),
+        pytest.param(ops.matmul, [(1024,), (1024, 512)], id="vector by matrix"),
+        pytest.param(
+            lambda a, w: ops.conv(a, w, padding=1), [(1, 64, 56, 56), (64, 64, 3, 3)], id="conv"
+        ),
+        pytest.param(
+            lambda a: ops.conv(a, weights(64, 64, 1, 1)), [(1, 64, 56, 56)], id="pointwise conv"
+        ),
+        pytest.param(
+            lambda a: ops.conv(a, weights(64, 1, 3, 3), padding=1, groups=64),
+            [(1, 64, 56, 56)],
+            id="depthwise conv",
+        ),
+    ],
+)
+def test_neighbouring_work_items_touch_neighbouring_addresses(operator, shapes):
+    inputs = [te.placeholder(shape, name=name) for shape, name in zip(shapes, "ab", strict=False)]
+    schedule = apply_defaults(tensorc.Schedule(operator(*inputs)), gpu())
+    ratios = fetched_per_byte_used(inputs, schedule)
+    assert ratios
+    assert max(ratios.values()) <= 1.5, ratios  # a run may start and end inside a sector
+
+
+@pytest.mark.parametrize("operator", [ops.transpose, lambda a: ops.sum(a, 1)])
+def test_one_work_item_for_each_result_does_not(operator):
+    a = te.placeholder((256, 256), name="a")
+    assert fetched_per_byte_used([a], hand_schedules.plain(operator(a)))["a"] == SECTOR / 4
+
+
+def test_the_names_of_loops_stay_short():
+    x = te.placeholder((2, 64, 56, 56))
+    schedule = apply_defaults(tensorc.Schedule(ops.conv(x, weights(64, 64, 3, 3))), gpu())
+    assert max(len(loop.name) for stage in schedule.stages for loop in stage.loop_vars) <= 32
+
+
+@pytest.mark.parametrize("target", ["c", "opencl"])
+@pytest.mark.parametrize("example", hand_schedules.EXAMPLES, ids=lambda example: example.__name__)
+def test_a_hand_schedule_is_exact(example, target):
+    hand_schedules.check(example, target)
+
+
+@pytest.mark.parametrize("example", hand_schedules.EXAMPLES, ids=lambda example: example.__name__)
+def test_every_work_item_reaches_every_barrier(example):
+    inputs, schedule, _ = example()
+    program = lowered(inputs, schedule, gpu())
+    assert_barriers_are_uniform(program)
+    has_barrier = any(ir.barriers(kernel.body) for kernel in program.kernels)
+    assert has_barrier == (example is not hand_schedules.no_bindings)
+
+
+def test_groups_may_not_share_a_reduction():
+    *_, c = matmul()
+    stage = tensorc.Schedule(c)[c]
+    with pytest.raises(tensorc.ScheduleError, match="groups would race"):
+        stage.bind(stage.reduce_axes[0], "group.x")
+
+
+def test_two_loops_may_not_take_the_same_ids():
+    *_, c = matmul()
+    stage = tensorc.Schedule(c)[c]
+    stage.bind(stage.axes[0], "item.y")
+    with pytest.raises(tensorc.ScheduleError, match=r"bound to item\.y already"):
+        stage.bind(stage.axes[1], "item")
+
+
+@pytest.mark.parametrize(
+    ("scope", "binding", "reason"),
+    [("shared", "group.y", "other groups would read"), ("private", "item.x", "just a part of it")],
+)
+def test_an_inner_stage_may_not_be_read_before_it_is_whole(scope, binding, reason):
+    a, _, c = matmul()
+    schedule = tensorc.Schedule(c)
+    copy = schedule[schedule.cache_read(a, scope)]
+    copy.compute_at(schedule[c], schedule[c].axes[0])
+    with pytest.raises(tensorc.ScheduleError, match=reason):
+        copy.bind(copy.axes[1], binding)
+
+
+@pytest.mark.parametrize(
+    ("length", "reason"), [(2**20, "the device allows"), (te.var("n"), "length is not fixed")]
+)
+def test_a_group_must_fit_the_device(length, reason):
+    x = te.placeholder((length,))
+    y = x + 1
+    schedule = tensorc.Schedule(y)
+    schedule[y].bind(schedule[y].axes[0], "item.x")
+    with pytest.raises(tensorc.ScheduleError, match=reason):
+        tensorc.build([x], y, "opencl", schedule=schedule)
+
+
+@pytest.mark.parametrize(
+    ("depth", "reason"), [(2**26, "but the device has"), (te.var("n"), "not fixed")]
+)
+def test_a_shared_stage_must_fit_local_memory(depth, reason):
+    a, b, c = matmul(depth=depth)
+    schedule = tensorc.Schedule(c)
+    i, j = schedule[c].axes
+    schedule[c].bind(j, "item.x")
+    schedule[schedule.cache_read(a, "shared")].compute_at(schedule[c], i)
+    with pytest.raises(tensorc.ScheduleError, match=reason):
+        tensorc.build([a, b], c, "opencl", schedule=schedule)
+
+
+def test_loops_around_a_barrier_must_be_as_long_as_the_group():
+    a, b, c = matmul(columns=4, depth=6)
+    schedule = tensorc.Schedule(c)
+    j = schedule[c].axes[1]
+    schedule[c].bind(j, "item.x")
+    copy = schedule[schedule.cache_read(a, "shared")]
+    copy.compute_at(schedule[c], j)
+    copy.bind(copy.axes[1], "item.x")
+    with pytest.raises(tensorc.ScheduleError, match="all 6 work-items must reach the barriers"):
+        tensorc.build([a, b], c, "opencl", schedule=schedule)
