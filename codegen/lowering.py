@@ -75,7 +75,9 @@ class _Lowering:
             stage = next(iter(self.schedule.producers([tensor])), None)
             if stage and stage.variant_of:
                 return self.storage(stage.variant_of.outputs[tensor.position])
-            region = self.nests[stage].region if stage and stage.place else whole(tensor.dims)
+            region = (
+                self.nests[stage].stored_region if stage and stage.place else whole(tensor.dims)
+            )
             order = self.schedule.storage_order(tensor)
             self.storages[tensor] = Storage.create(
                 tensor.name, tensor.dtype, region, order, is_local=self._is_local(stage)

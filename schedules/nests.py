@@ -30,6 +30,14 @@ class Nest:
     outside: frozenset[Var]  # the variables of the enclosing loops
     actual: dict[Var, Var]  # for each of the stage's loops, the variable that runs
 
+    @property
+    def stored_region(self) -> list[Interval]:
+        """The region with the padding of its rows."""
+        region = list(self.region)
+        for dim in self.stage.storage_order[-1:]:
+            region[dim] = Interval(region[dim].base, region[dim].extent + self.stage.row_padding)
+        return region
+
     def position(self, whole: Collection[Var] = ()) -> tuple[dict[Var, Index], list[Index]]:
         """The value of each axis, and guards that are `>= 0` on the points to compute."""
         stage = self.stage

@@ -50,6 +50,7 @@ class Stage(Arrangement):
         self.readers: tuple[Stage, ...] = ()
         self.prefetches: tuple[Prefetch, ...] = ()
         self.storage_order = tuple(range(len(op.axes)))
+        self.row_padding = 0
         self.place: Place | None = None
         self.scope = "local"
         self.guests: tuple[Stage, ...] = ()  # the stages computed inside this one's loops
@@ -124,6 +125,18 @@ class Stage(Arrangement):
         if self.is_output or self.variant_of:
             self.refuse("reorder the storage", "an output is row-major; use cache_write first")
         self.update(storage_order=tuple(map(self.axis_vars.index, given)))
+
+    @primitive
+    def pad_rows(self, count: int = 1) -> None:
+        """Leave unused elements after each row, when it is computed inside another stage.
+
+        That puts the elements of a column in different banks of a GPU's local memory.
+        """
+        step = "pad its rows"
+        self._check_movable(step)
+        if not self.axis_vars:
+            self.refuse(step, "it is a single element")
+        self.update(row_padding=self._count(count, step, least=0))
 
     @primitive
     def compute_at(self, stage: Stage, axis: Axis) -> None:

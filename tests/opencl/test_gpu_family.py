@@ -14,36 +14,41 @@ from tests.schedules.devices import assert_barriers_are_uniform, gpu, lowered
 from tests.schedules.support import matmul
 
 WAVE = 32  # work-items whose accesses a GPU serves together
+BANKS = 32  # of local memory, each 4 bytes wide
 SECTOR = 32  # bytes, the least that it fetches
 
 
-def fetched_per_byte_used(inputs, schedule):
-    """For each tensor in global memory, what the first wave fetches over what it needs.
+def accesses(inputs, schedule):
+    """Each access's buffer, whether that is global, and the bytes that one wave starts at.
 
-    Every access is evaluated at its real address, in the first iteration of each loop.
+    The addresses are the real ones, in the first iteration of each loop.
     """
-    worst = {}
     for kernel in lowered(inputs, schedule, gpu()).kernels:
         grid, statements = kernel.grid, list(ir.statements(kernel.body))
         wave = np.arange(min(WAVE, grid.size))
         points = dict(zip(grid.items, np.unravel_index(wave, grid.shape, order="F"), strict=True))
-        # One group from the middle, where no work-item is in the padding.
-        points |= {group: group.extent.const // 2 for group in grid.groups}
+        points |= {group: group.extent.const // 2 for group in grid.groups}  # away from the edges
         points |= {var: value.evaluate(points) for var, value in grid.ids.items()}
         for loop in (s for s in statements if isinstance(s, ir.For)):
             points[loop.var] = loop.start.evaluate(points)
         on_chip = {s.buffer for s in statements if isinstance(s, ir.Allocate)}
-        for load in ir.nodes(kernel.body):
-            if load.op is Op.LOAD and load.attr not in on_chip:
-                access, size = ir.Access.of(load), load.dtype.itemsize
-                (is_made,) = interpret([access.guard], points, {})
-                _, offsets, is_made = np.broadcast_arrays(
-                    wave, access.offset.evaluate(points), is_made
-                )
-                used = np.unique(offsets[is_made]) * size
-                if len(used) > 1:
-                    ratio = len(np.unique(used // SECTOR)) * SECTOR / (len(used) * size)
-                    worst[load.attr.name] = max(worst.get(load.attr.name, 0), ratio)
+        for load in (part for part in ir.nodes(kernel.body) if part.op is Op.LOAD):
+            access = ir.Access.of(load)
+            (is_made,) = interpret([access.guard], points, {})
+            _, offsets, is_made = np.broadcast_arrays(wave, access.offset.evaluate(points), is_made)
+            addresses = np.unique(offsets[is_made]) * load.dtype.itemsize
+            if len(addresses) > 1:  # one address is read once for the whole wave
+                yield access.buffer, access.buffer not in on_chip, addresses
+
+
+def fetched_per_byte_used(inputs, schedule):
+    """For each tensor in global memory, at its worst access."""
+    worst = {}
+    for buffer, is_global, addresses in accesses(inputs, schedule):
+        if is_global:
+            fetched = len(np.unique(addresses // SECTOR)) * SECTOR
+            ratio = fetched / (len(addresses) * buffer.dtype.itemsize)
+            worst[buffer.name] = max(worst.get(buffer.name, 0), ratio)
     return worst
 
 
@@ -92,6 +97,13 @@ def test_neighbouring_work_items_touch_neighbouring_addresses(operator, shapes):
 def test_one_work_item_for_each_result_does_not(operator):
     a = te.placeholder((256, 256), name="a")
     assert fetched_per_byte_used([a], hand_schedules.plain(operator(a)))["a"] == SECTOR / 4
+
+
+@pytest.mark.parametrize("operator", [ops.transpose, lambda a: a @ ops.relu(a + 1)])
+def test_a_wave_is_spread_over_the_banks_of_local_memory(operator):
+    a = te.placeholder((512, 512))
+    made = accesses([a], apply_defaults(tensorc.Schedule(operator(a)), gpu()))
+    assert max(np.bincount(at // 4 % BANKS).max() for buffer, _, at in made if buffer.is_local) <= 2
 
 
 def test_the_names_of_loops_stay_short():
@@ -178,3 +190,12 @@ def test_loops_around_a_barrier_must_be_as_long_as_the_group():
     copy.bind(copy.axes[1], "item.x")
     with pytest.raises(tensorc.ScheduleError, match="all 6 work-items must reach the barriers"):
         tensorc.build([a, b], c, "opencl", schedule=schedule)
+
+
+def test_only_rows_that_the_caller_never_sees_may_be_padded():
+    a, _, c = matmul()
+    schedule = tensorc.Schedule(c)
+    with pytest.raises(tensorc.ScheduleError, match="it is an output"):
+        schedule[c].pad_rows()
+    with pytest.raises(tensorc.ScheduleError, match="an integer from 0"):
+        schedule[schedule.cache_read(a, "shared")].pad_rows(-1)

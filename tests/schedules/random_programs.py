@@ -354,7 +354,7 @@ class _BoundSteps(_Steps):
     """Adds bindings, and the sequences of steps that make work-items cooperate."""
 
     WEIGHTS = _Steps.WEIGHTS | {
-        "bind": 3, "over_grid": 14, "over_group": 5, "share_terms": 7, "stage_operand": 12,
+        "bind": 3, "pad_rows": 2, "over_grid": 14, "over_group": 5, "share_terms": 7, "stage_operand": 12,
         "compute_at": 12, "register_tile": 1.5, "vectorize": 2,
     }  # fmt: skip
     SCOPES = ("local", "shared", "shared", "private")
@@ -366,6 +366,9 @@ class _BoundSteps(_Steps):
 
     def bind(self, stage):
         stage.bind(self.loop(stage), self.random.choice(list(Binding)).value)
+
+    def pad_rows(self, stage):
+        stage.pad_rows(self.random.randint(0, 3))
 
     def items(self, stage, loop, dimension):
         """Split work-items off a loop, and return the rest of it."""

@@ -150,7 +150,9 @@ def _sum_slices(stage: Stage, is_along: Sequence[bool], items: int, machine: Mac
         layout = [*(loop for loop in blocks if loop.var in operand.vars), term, *own]
         if copy := try_repack(stage, walk.tensor, layout, "shared"):
             copies.append((copy, along_terms))
-            term_bytes += length(*own) * copy.tensor.dtype.itemsize
+            term_bytes += (
+                length(own[0]) * (length(own[1]) + along_terms) * copy.tensor.dtype.itemsize
+            )
 
     depth = min(_DEPTH, power_of_two_within(limits(machine).local_bytes // max(term_bytes, 1)))
     is_long = term.var.extent.hi > MOST_ADDITIONS
@@ -172,5 +174,7 @@ def _load_together(
         schedule_map(copy, machine)
         copy, along_terms = copy.schedule[copy.schedule.cache_read(copy.tensor, "shared")], False
     copy.compute_at(reader, at)
+    if along_terms:  # neighbours then write down a column
+        copy.pad_rows()
     term, *own = copy.axes[-3:]
     over_group(copy, [*own, term] if along_terms else [term, *own], items)

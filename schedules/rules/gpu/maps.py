@@ -41,5 +41,6 @@ def _try_transposing(stage: Stage, machine: Machine) -> bool:
         schedule_map(tile, machine)
     elif tile:
         tile.compute_at(stage, groups)
+        tile.pad_rows()
         over_group(tile, tile.axes[-2:], length(y, x))
     return True

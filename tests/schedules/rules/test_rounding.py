@@ -1,5 +1,7 @@
 """A float32 sum of any length is within 1e-5 of its summed magnitudes."""
 
+import os
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -12,9 +14,13 @@ from tests.schedules.devices import gpu
 ALMOST_HALF_ULP = np.float32(2.0**-24 * 0.999)  # of 1, so that adding it to 1 changes nothing
 
 
-@pytest.fixture(params=[None, "cpu", "gpu"], ids=["c", "opencl-cpu", "opencl-gpu"])
+# OpenCL's CPU family has the rules of C.
+TARGETS = ["c", "gpu", *["cpu"] * (os.environ.get("TENSORC_TEST_ALL") == "1")]
+
+
+@pytest.fixture(params=TARGETS)
 def target(request):
-    return tensorc.OpenCL(family=request.param) if request.param else "c"
+    return "c" if request.param == "c" else tensorc.OpenCL(family=request.param)
 
 
 def hard_terms(count):
@@ -57,6 +63,7 @@ def test_sums(shape, axis, run_time, target):
 
 
 @pytest.mark.parametrize("run_time", [False, True])
+@pytest.mark.parametrize("target", ["c", "cpu", "gpu"], indirect=True)
 def test_a_sum_over_several_axes(run_time, target):
     shape = (70, 300, 90)
     x = te.placeholder(declare(shape, run_time))

@@ -10,24 +10,30 @@ from schedules.machine import INSTRUCTION_SETS
 from schedules.rules import apply_defaults
 from schedules.schedule import Schedule
 from tensorc import ops, te
+from tests.schedules.devices import gpu
 
 MACHINE = replace(INSTRUCTION_SETS["avx2"], cores=4)
+OPENCL_CPU = replace(MACHINE, isa="opencl", groups=replace(gpu().groups, is_gpu=False))
+
+each_machine = pytest.mark.parametrize(
+    "machine", [MACHINE, OPENCL_CPU, gpu()], ids=["c", "opencl-cpu", "opencl-gpu"]
+)
 
 
-def scheduled(outputs):
-    return apply_defaults(Schedule(outputs), MACHINE)
+def scheduled(outputs, machine):
+    return apply_defaults(Schedule(outputs), machine)
 
 
-def tiling(outputs):
+def tiling(outputs, machine=MACHINE):
     """The loops of every stage, without their names."""
     return [
         [(str(x.extent), stage.kinds.get(x)) for x in stage.loop_vars]
-        for stage in scheduled(outputs).stages
+        for stage in scheduled(outputs, machine).stages
     ]
 
 
-def stored_whole(outputs):
-    return [x for x in scheduled(outputs).stages if x.place is None and not x.is_constant]
+def stored_whole(outputs, machine):
+    return [x for x in scheduled(outputs, machine).stages if x.place is None and not x.is_constant]
 
 
 def weights(*shape):
@@ -35,14 +41,16 @@ def weights(*shape):
 
 
 @pytest.mark.parametrize(("m", "k", "n"), [(512, 512, 512), (67, 71, 73), (1, 1024, 1024)])
-def test_a_matmul_by_hand_is_tiled_like_the_librarys(m, k, n):
+@each_machine
+def test_a_matmul_by_hand_is_tiled_like_the_librarys(m, k, n, machine):
     a, b, r = te.placeholder((m, k)), te.placeholder((k, n)), te.reduce_axis(k)
     by_hand = te.compute((m, n), lambda i, j: te.sum(a[i, r] * b[r, j], r))
-    assert tiling(by_hand) == tiling(ops.matmul(a, b))
+    assert tiling(by_hand, machine) == tiling(ops.matmul(a, b), machine)
 
 
 @pytest.mark.parametrize(("taps", "stride"), [(3, 1), (3, 2), (5, 1)])
-def test_a_convolution_by_hand_is_tiled_like_the_librarys(taps, stride):
+@each_machine
+def test_a_convolution_by_hand_is_tiled_like_the_librarys(taps, stride, machine):
     x, w = te.placeholder((1, 32, 30, 30)), weights(64, 32, taps, taps)
     library = ops.conv(x, w, stride=stride)
     c, ky, kx = te.reduce_axis(32), te.reduce_axis(taps), te.reduce_axis(taps)
@@ -50,7 +58,7 @@ def test_a_convolution_by_hand_is_tiled_like_the_librarys(taps, stride):
     def element(n, o, i, j):
         return te.sum(x[n, c, i * stride + ky, j * stride + kx] * w[o, c, ky, kx], [c, ky, kx])
 
-    assert tiling(te.compute(library.shape, element)) == tiling(library)
+    assert tiling(te.compute(library.shape, element), machine) == tiling(library, machine)
 
 
 def test_a_chain_is_one_loop():
@@ -69,9 +77,10 @@ def test_a_chain_is_one_loop():
         lambda x: ops.sum(x, 3),
     ],
 )
-def test_an_epilogue_is_fused(anchor):
+@each_machine
+def test_an_epilogue_is_fused(anchor, machine):
     y = ops.relu(ops.add(anchor(te.placeholder((1, 32, 28, 28))), 1))
-    assert [stage.tensor for stage in stored_whole(y)] == [y]
+    assert [stage.tensor for stage in stored_whole(y, machine)] == [y]
 
 
 def test_a_formula_of_many_loads_takes_one_vector_at_a_time():
@@ -118,7 +127,7 @@ def layers(count):
     return x
 
 
-def calls_to_schedule(outputs):
+def calls_to_schedule(outputs, machine):
     """A measure of time that does not depend on what else the computer is doing."""
     count = 0
 
@@ -129,7 +138,7 @@ def calls_to_schedule(outputs):
     previous = sys.getprofile()
     sys.setprofile(tally)
     try:
-        scheduled(outputs)
+        scheduled(outputs, machine)
     finally:
         sys.setprofile(previous)
     return count
@@ -138,5 +147,7 @@ def calls_to_schedule(outputs):
 @pytest.mark.parametrize(
     ("graph", "count"), [(chain, 600), (diamonds, 300), (fan, 80), (layers, 60)]
 )
-def test_time_is_nearly_linear(graph, count):
-    assert calls_to_schedule(graph(count)) < 2.3 * calls_to_schedule(graph(count // 2))
+@pytest.mark.parametrize("machine", [MACHINE, gpu()], ids=["cpu", "gpu"])
+def test_time_is_nearly_linear(graph, count, machine):
+    whole, half = (calls_to_schedule(graph(n), machine) for n in (count, count // 2))
+    assert whole < 2.3 * half
