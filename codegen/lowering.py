@@ -164,7 +164,7 @@ class _Lowering:
         return LoopKind.SERIAL if kind is LoopKind.PARALLEL and self.grid else kind
 
     def _with_guests(self, host: Stage, loop: Loop, block: Block) -> Block:
-        """`block` after the stages that are computed at `loop`, with the barriers that they need."""
+        """`block` after the stages that are computed at `loop`, with their barriers."""
         guests = [guest for guest in self.nests if guest.place == (host, loop.source)]
         barrier = (Barrier(self.grid.varying),) if self.grid else ()
         if any(map(self._is_local, guests)):

@@ -28,6 +28,10 @@ def overhang(
     tile = [loop for loop in loops[first:] if loop.is_tile and not loop.reduces]
     if any(part.op is Op.CHECK for part in node.walk(*values)):
         tile = []
+    # What is computed inside a loop of the tile holds one row, and the last row is gone by then.
+    regions = (part for load in node.loads(*values) for part in storage(load.attr).region)
+    moving = {var for part in regions for var in part.base.vars}
+    tile = [loop for loop in tile if loop.var not in moving]
     kept, moved = [], []
     for guard in guards:
         own = [loop for loop in tile if loop.var in guard.vars]

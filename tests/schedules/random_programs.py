@@ -354,8 +354,8 @@ class _BoundSteps(_Steps):
     """Adds bindings, and the sequences of steps that make work-items cooperate."""
 
     WEIGHTS = _Steps.WEIGHTS | {
-        "bind": 3, "pad_rows": 2, "over_grid": 14, "over_group": 5, "share_terms": 7, "stage_operand": 12,
-        "compute_at": 12, "register_tile": 1.5, "vectorize": 2,
+        "bind": 3, "pad_rows": 2, "over_grid": 14, "over_group": 5, "share_terms": 7,
+        "stage_operand": 12, "compute_at": 12, "register_tile": 1.5, "vectorize": 2,
     }  # fmt: skip
     SCOPES = ("local", "shared", "shared", "private")
 

@@ -4,8 +4,11 @@ import numpy as np
 import pytest
 
 import tensorc
+from codegen import ir
+from te.node import Op
 from tensorc import Schedule, te
-from tests.schedules.support import fenced, run
+from tests.schedules.devices import lowered
+from tests.schedules.support import assert_keeps_meaning, fenced, matmul, run
 
 
 def total(size, reducer=te.sum):
@@ -134,3 +137,19 @@ def test_padding_reads_nothing_outside(at_end):
     s[c].vectorize(s[c].axes[0])
     x = fenced(np.arange(13, dtype="int32"), at_end)
     assert tensorc.build([a], c, schedule=s)(x).tolist() == [-1, *range(13), -1]
+
+
+@pytest.mark.parametrize("rows", [1, 6])
+def test_a_tile_that_holds_another_stage_does_not_overhang(rows):
+    a, b, c = matmul(rows=te.var("n"))
+    schedule = tensorc.Schedule(c)
+    stage, copy = schedule[c], schedule[schedule.cache_read(a)]
+    (i, j), (k,) = stage.axes, stage.reduce_axes
+    outer, inner = stage.split(i, 4)
+    stage.reorder(outer, j, k, inner)
+    stage.unroll(inner)
+    copy.compute_at(stage, inner)
+    program = lowered([a, b], schedule, tensorc.machine())
+    accesses = [ir.Access.of(x) for x in ir.nodes(program.kernels[0].body) if x.op is Op.LOAD]
+    assert all(x.offset.lo >= 0 for x in accesses if x.buffer.name == copy.name)
+    assert_keeps_meaning([a, b], schedule, n=rows)
