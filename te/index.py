@@ -17,6 +17,8 @@ from functools import lru_cache, reduce
 from typing import Any
 from weakref import WeakValueDictionary
 
+from te.interning import intern
+
 MAX_SIZE = 2**48  # no run-time size is larger, which keeps every bound a finite integer
 
 
@@ -264,7 +266,7 @@ def _intern(terms: Terms, const: int) -> Index:
             index.hi += scale * (atom.hi if scale > 0 else atom.lo)
             index.vars |= atom.vars
         index.key = (tuple((atom.key, scale) for atom, scale in terms), const)
-        index = _INDICES.setdefault((terms, const), index)
+        index = intern(_INDICES, (terms, const), index)
     return index
 
 
@@ -275,7 +277,7 @@ def _atom(kind: Kind, args: tuple[Index, ...], lo: int, hi: int) -> Atom:
         atom.kind, atom.args, atom.lo, atom.hi = kind, args, lo, hi
         atom.vars = frozenset().union(*(arg.vars for arg in args))
         atom.key = (kind, *(arg.key for arg in args))
-        atom = _ATOMS.setdefault((kind, args), atom)
+        atom = intern(_ATOMS, (kind, args), atom)
     return atom
 
 

@@ -19,6 +19,7 @@ import numpy as np
 from te import dtypes
 from te.dtypes import BOOL, INT64, DType
 from te.index import Index, Var
+from te.interning import intern
 
 
 class Op(StrEnum):
@@ -120,7 +121,7 @@ def make(
         if op is Op.REDUCE:
             sizes = (size for axis in attr.axes for size in axis.start.vars | axis.stop.vars)
             node.vars = node.vars.difference(attr.axes).union(sizes)
-        node = _NODES.setdefault(key, node)
+        node = intern(_NODES, key, node)
     return node
 
 
