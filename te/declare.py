@@ -26,7 +26,7 @@ def var(name: str = "n") -> Expr:
 
 
 def thread_axis(name: str) -> str:
-    """What a loop is bound to, for schedules written as in TVM. `bind` takes the name itself too."""
+    """What a loop is bound to, for schedules written as in TVM. `bind` takes plain names too."""
     return name
 
 

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 import numpy as np
 
-from te import dtypes, node
+from te import dtypes, narrowing, node
 from te.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
 from te.errors import DeclarationError, DTypeError
 from te.index import MAX_SIZE, Index, Var, maximum, minimum
@@ -64,7 +64,7 @@ class Operators:
     def astype(self, dtype: Any) -> Any:
         """Convert. A float becomes an integer by truncating and saturating, and NaN becomes 0."""
         target = dtypes.as_dtype(dtype)
-        return self._lift("astype", lambda x: Expr(node.cast(x.node, target)), (self,))
+        return self._lift("astype", lambda x: Expr(narrowing.cast(x.node, target)), (self,))
 
 
 class Expr(Operators):
@@ -222,7 +222,7 @@ def promote(name: str, operands: Sequence[Any]) -> list[Node]:
         raise DTypeError(f"{name} is not defined on {given}; convert with .astype") from None
     types = [bfloat16 if bfloat16 is not None and t == FLOAT16 else t for t in types]
     return [
-        _literal(x, t) if isinstance(x, int) else node.cast(x.node, t)
+        _literal(x, t) if isinstance(x, int) else narrowing.cast(x.node, t)
         for x, t in zip(values, types, strict=True)
     ]
 
@@ -276,7 +276,7 @@ def _compare(op: Op, operands: Sequence[Any]) -> Node:
                 return node.const(getattr(np, op)(*values), BOOL)
     a, b = promote(op.value, operands)
     if a.dtype == b.dtype:
-        return node.apply(op, a, b)
+        return narrowing.compare(op, a, b)
     signed = a if a.dtype == INT64 else b
     if_negative = getattr(np, op)(*((-1, 0) if signed is a else (0, -1)))
     return node.select(

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from te import dtypes, node
+from te import dtypes, narrowing, node
 from te.dtypes import BOOL
 from te.errors import DeclarationError
 from te.expr import Expr, Value, all_weak, as_expr, call, operate, promote
@@ -56,11 +56,15 @@ def isnan(x: Value) -> Expr:
 
 
 def isinf(x: Value) -> Expr:
-    return operate(Op.EQ, abs(x), float("inf"))
+    return operate(Op.EQ, abs(x), float("inf")) if _is_float(x) else isnan(x)
 
 
 def isfinite(x: Value) -> Expr:
-    return operate(Op.LT, abs(x), float("inf"))
+    return operate(Op.LT, abs(x), float("inf")) if _is_float(x) else operate(Op.EQ, x, x)
+
+
+def _is_float(x: Value) -> bool:
+    return dtypes.is_float(as_expr(x).dtype)
 
 
 def fma(a: Value, b: Value, c: Value) -> Expr:
@@ -69,7 +73,7 @@ def fma(a: Value, b: Value, c: Value) -> Expr:
     unfused: Expr = product + c
     if not dtypes.is_float(product.dtype) or dtypes.is_half(unfused.dtype):
         return unfused
-    args = [node.cast(as_expr(x).node, unfused.dtype) for x in (a, b, c)]
+    args = [narrowing.cast(as_expr(x).node, unfused.dtype) for x in (a, b, c)]
     return Expr(node.make(Op.FMA, unfused.dtype, args), weak=unfused.weak)
 
 
