@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -16,6 +17,10 @@ def as_buffer(array: Array) -> Array:
     """A view of a dense array in the form that a plan takes."""
     # bfloat16 has no buffer format. As raw bytes it cannot be mistaken for another type.
     return array.view("V2") if dtypes.is_bfloat16(array.dtype) else array
+
+
+def overlaps(array: Array, others: Sequence[Array]) -> bool:
+    return any(np.may_share_memory(array, other) for other in others)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:

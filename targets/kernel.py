@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from targets.arrays import aligned_empty, as_buffer
+from targets.arrays import aligned_empty, as_buffer, overlaps
 from targets.target import OUT_OF_MEMORY, Call, Library
 from te.bounds import prove
 from te.dtypes import Array, DType
@@ -44,7 +44,7 @@ class Kernel:
         self._last: _Plan | None = None
 
     def __call__(self, *arrays: Any, out: Any = None) -> Any:
-        # Most calls pass dense arrays of the same shapes as the last one, which a plan checks quickly.
+        # Most calls pass dense arrays shaped as in the last one, which a plan checks quickly.
         plan = self._last
         if plan is not None and len(arrays) == self._count:
             if out is None:
@@ -84,6 +84,9 @@ class Kernel:
         for target, result in zip(given, results, strict=False):
             if result is not target:
                 target[...] = result
+        return self._returned(results, out)
+
+    def _returned(self, results: Sequence[Any], out: Any) -> Any:
         if out is not None:
             return out if self._is_single else tuple(out)
         return results[0] if self._is_single else tuple(results)
@@ -139,4 +142,4 @@ def _allocator(shape: tuple[int, ...], dtype: DType) -> Allocator:
 
 def _can_write_directly(target: Array, others: Sequence[Array]) -> bool:
     is_dense = target.flags.carray and target.dtype.isnative
-    return is_dense and not any(np.may_share_memory(target, other) for other in others)
+    return is_dense and not overlaps(target, others)

@@ -66,6 +66,8 @@ def build(
             return _build(signature, chosen, None, winograd)
         except GroupSizeError as error:  # only the compiled kernel knows its limit
             assert chosen.machine.groups is not None
+            if error.most >= chosen.machine.groups.items:
+                raise
             groups = replace(chosen.machine.groups, items=error.most)
             chosen = copy.copy(chosen)
             chosen.machine = replace(chosen.machine, groups=groups)

@@ -7,21 +7,24 @@ from typing import Any
 
 import numpy as np
 import pyopencl as cl
-import pyopencl.array
+from pyopencl.array import Array as DeviceArray
 
-from targets.arrays import as_buffer
 from targets.kernel import Kernel
-from targets.opencl.library import Library, Steps
+from targets.opencl import arrays
+from targets.opencl.devices import label
+from targets.opencl.library import Library, Plan
+from targets.opencl.queue import Buffer, Queue
 from targets.target import Compiled
-from te.dtypes import UINT8, Array
+from te.dtypes import Array
 from te.errors import ArgumentError, BoundsError
 from te.signature import Signature
 
-DeviceArray = pyopencl.array.Array
-_MAX_STEPS = 256
-
 
 class DeviceKernel(Kernel):
+    """`queue` is the PyOpenCL queue that it runs on."""
+
+    _library: Library
+
     def __init__(
         self,
         signature: Signature,
@@ -29,138 +32,74 @@ class DeviceKernel(Kernel):
         constants: Sequence[Array],
         queue: cl.CommandQueue,
     ):
-        library = Library(compiled, queue, constants)
+        library = Library(compiled, Queue(queue), constants)
         super().__init__(signature, library, compiled["source"], compiled["errors"])
         self.queue = queue
         self._compiled, self._constants = compiled, constants
-        self._libraries = {queue.context: library}
-        self._steps: dict[tuple[Library, tuple[int, ...]], Steps] = {}
+        self._twins: dict[cl.Context, DeviceKernel] = {}  # the same kernel in other contexts
 
     def _call_checked(self, values: Sequence[Any], out: Any) -> Any:
         targets = list(out) if isinstance(out, tuple | list) else [] if out is None else [out]
         resident = [x for x in (*values, *targets) if isinstance(x, DeviceArray)]
         if not resident:
             return super()._call_checked(values, out)
-        # Stand-ins with no memory behind them go through the same checks as NumPy's arrays.
-        arrays = self._signature.arrays([_stand_in(value) for value in values])
-        plan = self._plan(tuple(array.shape for array in arrays))
-        stand_ins = (
-            [_stand_in(x) for x in targets] if isinstance(out, tuple | list) else _stand_in(out)
-        )
-        checked = self._as_outputs(stand_ins, plan)
-        library = self._library_for(resident)
-        with library.exclusive:
-            if events := [event for array in resident for event in array.events]:
-                cl.enqueue_barrier(library.queue, wait_for=events)
-            inputs = [
-                _dense(value, library)
-                if isinstance(value, DeviceArray)
-                else _uploaded(array, x.dtype, library)
-                for value, array, x in zip(values, arrays, self.inputs, strict=True)
-            ]
+        context = resident[0].context
+        if context is None or any(array.context != context for array in resident):
+            raise ArgumentError("the PyOpenCL arrays of one call must all be in the same context")
+        if context != self._library.queue.context:
+            return self._twin(context)._call_checked(values, out)
+
+        inputs = self._signature.arrays(arrays.stand_in(values))
+        plan = self._plan(tuple(array.shape for array in inputs))
+        outputs = self._as_outputs(arrays.stand_in(out), plan)
+        queue = self._library.queue
+        with queue, arrays.in_turn(queue, resident):
+            buffers = self._input_buffers(_resident_or_checked(values, inputs))
             results: list[DeviceArray] = []
             for position, (_, shape, dtype) in enumerate(plan.outputs):
-                is_direct = targets and _can_write_directly(targets[position], [*inputs, *results])
-                results.append(
-                    targets[position] if is_direct else DeviceArray(library.queue, shape, dtype)
-                )
-            steps = self._steps_for(library, tuple(plan.sizes.values()))
-            library.enqueue(steps, [x.base_data for x in inputs], [x.base_data for x in results])
-            if status := library.status_of_launches():
+                is_direct = targets and arrays.can_write_directly(targets[position], buffers)
+                result = targets[position] if is_direct else arrays.empty(queue, shape, dtype)
+                results.append(result)
+                buffers.append(arrays.buffer_of(result))
+            assert isinstance(plan.call, Plan)
+            if status := self._library.launch(plan.call, buffers):
                 raise BoundsError(self._errors[status - 1])
-            for target, array, result in zip(targets, checked, results, strict=False):
+            for target, result in zip(
+                _resident_or_checked(targets, outputs), results, strict=False
+            ):
                 if result is not target:
-                    _assign(target if isinstance(target, DeviceArray) else array, result, library)
-            done = cl.enqueue_marker(library.queue)
-            library.queue.flush()
-        for array in {id(x): x for x in (*resident, *results)}.values():
-            array.add_event(done)
-        if out is not None:
-            return out if self._is_single else tuple(out)
-        return results[0] if self._is_single else tuple(results)
+                    arrays.assign(queue, target, result)
+            if out is None:
+                resident += results
+        return self._returned(results, out)
 
-    def _library_for(self, arrays: Sequence[DeviceArray]) -> Library:
-        """The program in the arrays' context, which is built there too if it is a new one."""
-        context = arrays[0].context
-        if any(array.context != context for array in arrays):
-            raise ArgumentError("the PyOpenCL arrays of one call must all be in the same context")
-        if context not in self._libraries:
-            queue = arrays[0].queue or cl.CommandQueue(context)
-            self._libraries[context] = Library(self._compiled, queue, self._constants)
-        return self._libraries[context]
+    def _input_buffers(self, inputs: Sequence[DeviceArray | Array]) -> list[Buffer]:
+        # The host's arrays are copied, since they may change while the kernels still run.
+        return [
+            arrays.as_input(self._library.queue, array)
+            if isinstance(array, DeviceArray)
+            else self._library.stage(position, np.require(array, tensor.dtype, ("C", "A")))
+            for position, (array, tensor) in enumerate(zip(inputs, self.inputs, strict=True))
+        ]
 
-    def _steps_for(self, library: Library, sizes: tuple[int, ...]) -> Steps:
-        if (library, sizes) not in self._steps:
-            workspace, steps = library.workspace, library.steps(sizes)
-            if len(self._steps) >= _MAX_STEPS or library.workspace is not workspace:
-                self._steps = {}  # they hold on to the old workspace
-            self._steps[library, sizes] = steps
-        return self._steps[library, sizes]
-
-
-def _stand_in(value: Any) -> Any:
-    if not isinstance(value, DeviceArray):
-        return value
-    return np.ndarray(
-        value.shape, value.dtype, np.empty(1, value.dtype).view(UINT8), 0, (0,) * value.ndim
-    )
+    def _twin(self, context: cl.Context) -> DeviceKernel:
+        device = self._library.queue.device
+        with self._library.queue:
+            if context not in self._twins:
+                if device not in context.devices:
+                    raise ArgumentError(
+                        f"the kernel is for {label(device)}, but the arrays are on another device; "
+                        "build it with target=tensorc.OpenCL(array.queue)"
+                    )
+                queue = cl.CommandQueue(context, device)
+                twin = DeviceKernel(self._signature, self._compiled, self._constants, queue)
+                self._twins[context] = twin
+            return self._twins[context]
 
 
-def _is_dense(array: Any) -> bool:
-    return isinstance(array, DeviceArray) and array.flags.c_contiguous and not array.offset
-
-
-def _can_write_directly(target: Any, others: Sequence[DeviceArray]) -> bool:
-    return _is_dense(target) and all(target.base_data != other.base_data for other in others)
-
-
-def _uploaded(array: Array, dtype: Any, library: Library) -> DeviceArray:
-    dense = np.require(array, dtype, ("C", "A"))
-    result = DeviceArray(library.queue, dense.shape, dense.dtype)
-    if dense.size:
-        cl.enqueue_copy(library.queue, result.base_data, as_buffer(dense))
-    return result
-
-
-def _dense(array: DeviceArray, library: Library) -> DeviceArray:
-    """`array`, or a copy of it that fills a buffer of its own."""
-    if _is_dense(array) or not array.size:
-        return array
-    if not array.flags.c_contiguous:
-        return _uploaded(_downloaded(array, library)[1], array.dtype, library)
-    copy = DeviceArray(library.queue, array.shape, array.dtype)
-    cl.enqueue_copy(
-        library.queue,
-        copy.base_data,
-        array.base_data,
-        byte_count=array.nbytes,
-        src_offset=array.offset,
-    )
-    return copy
-
-
-def _downloaded(array: DeviceArray, library: Library) -> tuple[Array, Array]:
-    """All bytes of the array's buffer, and the array as a view of them."""
-    memory = np.empty(array.base_data.size, UINT8)
-    cl.enqueue_copy(library.queue, memory, array.base_data)
-    return memory, np.ndarray(array.shape, array.dtype, memory, array.offset, array.strides)
-
-
-def _assign(target: DeviceArray | Array, result: DeviceArray, library: Library) -> None:
-    if not result.size:
-        return
-    if not isinstance(target, DeviceArray):
-        target[...] = _downloaded(result, library)[1]
-    elif target.flags.c_contiguous:
-        cl.enqueue_copy(
-            library.queue,
-            target.base_data,
-            result.base_data,
-            byte_count=result.nbytes,
-            dst_offset=target.offset,
-        )
-    else:  # OpenCL has no copy for arbitrary strides
-        memory, view = _downloaded(target, library)
-        view[...] = _downloaded(result, library)[1]
-        cl.enqueue_copy(library.queue, target.base_data, memory)
-    library.order()
+def _resident_or_checked(
+    values: Sequence[Any], checked: Sequence[Array]
+) -> list[DeviceArray | Array]:
+    """Device arrays take the place of their stand-ins again."""
+    pairs = zip(values, checked, strict=True)
+    return [value if isinstance(value, DeviceArray) else array for value, array in pairs]

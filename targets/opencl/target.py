@@ -40,11 +40,13 @@ class OpenCL:
 
     def compile(self, source: Source) -> Compiled:
         """The driver compiles when a program is loaded, and has a cache of its own for that."""
-        assert self.machine.groups is not None
-        if source.uses_float64 and not self.machine.groups.has_float64:
+        groups = self.machine.groups
+        assert groups is not None
+        if source.uses_float64 and not groups.has_float64:
+            hint = "" if groups.is_gpu else "; long sums use it too, unless family='gpu'"
             raise DeviceError(
                 f"{self.identity} has no float64 (cl_khr_fp64), but these tensors or formulas use "
-                "it; declare them as float32, and convert indices with .astype('float32')"
+                f"it; declare them as float32, and convert indices with .astype('float32'){hint}"
             )
 
         def encoded(indices: Sequence[Index]) -> list[Any]:

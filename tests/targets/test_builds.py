@@ -150,4 +150,5 @@ def test_every_error_is_public_and_derives_from_a_built_in_too():
     for kind in set(kinds) - {tensorc.Error}:
         assert getattr(tensorc, kind.__name__) is kind
         assert issubclass(kind, tensorc.Error)
-        assert any(base.__module__ == "builtins" for base in kind.__bases__)
+        built_in = {base for base in kind.__mro__ if base.__module__ == "builtins"}
+        assert built_in > set(Exception.__mro__)

@@ -20,11 +20,11 @@ def floats(*shape):
 
 
 @pytest.fixture(params=["first call", "later call"])
-def reverse(request):
+def reverse(request, target):
     """A later call with the same shapes takes the fast path, which has checks of its own."""
     n = te.var("n")
     x = te.placeholder(n, name="x")
-    kernel = tensorc.build([x], te.compute(n, lambda i: x[n - 1 - i], name="y"))
+    kernel = tensorc.build([x], te.compute(n, lambda i: x[n - 1 - i], name="y"), target)
     if request.param == "later call":
         kernel(floats(4))
     return kernel
@@ -113,10 +113,10 @@ def test_sizes_change_between_calls(reverse):
         assert_array_equal(reverse(floats(n)), floats(n)[::-1])
 
 
-def test_sizes_must_agree_and_keep_reads_in_range():
+def test_sizes_must_agree_and_keep_reads_in_range(target):
     n, m = te.var("n"), te.var("m")
     x, y, z = te.placeholder(n), te.placeholder(m, name="y"), te.placeholder(2 * n + 1, name="z")
-    kernel = tensorc.build([x, y, z], te.compute(n, lambda i: x[i] + y[i] + z[2 * i]))
+    kernel = tensorc.build([x, y, z], te.compute(n, lambda i: x[i] + y[i] + z[2 * i]), target)
     with pytest.raises(tensorc.ShapeError, match="'z'"):
         kernel(floats(2), floats(2), floats(4))
     with pytest.raises(tensorc.ShapeError, match="n = 2, m = 1"):
@@ -126,20 +126,20 @@ def test_sizes_must_agree_and_keep_reads_in_range():
 
 @pytest.mark.parametrize("n", [2**14, 2**22], ids=["too much memory", "overflow"])
 @pytest.mark.parametrize("is_output", [True, False])
-def test_sizes_that_are_too_large_fail_cleanly(n, is_output):
+def test_sizes_that_are_too_large_fail_cleanly(n, is_output, target):
     x = te.placeholder(te.var("n"), "float64")
     cube = te.compute(x.shape * 3, lambda i, j, k: x[i] * x[j] * x[k])
     y = cube if is_output else te.compute(x.shape, lambda i: cube[i, i, i])
-    kernel = tensorc.build([x], y, schedule=tensorc.Schedule(y))
+    kernel = tensorc.build([x], y, target, schedule=tensorc.Schedule(y))
     with pytest.raises(tensorc.AllocationError):
         kernel(np.zeros(n))
     assert kernel(np.full(1, 2.0)).item() == 8
 
 
-def test_outputs_may_be_repeated_or_be_inputs_or_constants():
+def test_outputs_may_be_repeated_or_be_inputs_or_constants(target):
     x, c = te.placeholder(3), te.constant(floats(2))
     y = x + 1
-    kernel = tensorc.build([x], [y, y, x, c, c * 2])
+    kernel = tensorc.build([x], [y, y, x, c, c * 2], target)
     expected = [[2, 3, 4], [2, 3, 4], [1, 2, 3], [1, 2], [2, 4]]
     given = floats(3)
     out = tuple(np.zeros(len(values), "float32") for values in expected)
@@ -154,9 +154,9 @@ def test_outputs_may_be_repeated_or_be_inputs_or_constants():
 
 
 @pytest.mark.parametrize("dtype", ["bool", "bfloat16", "float64"])
-def test_zero_dimensional_arrays(dtype):
+def test_zero_dimensional_arrays(dtype, target):
     x = te.placeholder((), dtype)
-    kernel, one = tensorc.build([x], x * x), np.ones((), x.dtype)
+    kernel, one = tensorc.build([x], x * x, target), np.ones((), x.dtype)
     for value in (one, one, one[()]):
         result = kernel(value)
         assert (result.shape, result.dtype, float(result)) == ((), x.dtype, 1)
@@ -164,16 +164,16 @@ def test_zero_dimensional_arrays(dtype):
         kernel(one, out=one[()])
 
 
-def test_every_nonzero_byte_of_a_bool_is_true():
+def test_every_nonzero_byte_of_a_bool_is_true(target):
     x = te.placeholder(3, "bool")
-    kernel = tensorc.build([x], [x.astype("int32"), ~x])
+    kernel = tensorc.build([x], [x.astype("int32"), ~x], target)
     numbers, inverted = kernel(np.array([0, 2, 255], "uint8").view(bool))
     assert (numbers.tolist(), inverted.tolist()) == ([0, 1, 1], [True, False, False])
 
 
-def test_eight_threads_call_one_kernel():
+def test_eight_threads_call_one_kernel(target):
     x = te.placeholder((te.var("n"), 64))
-    kernel = tensorc.build([x], ops.softmax(x @ te.constant(floats(64, 64) / 4096)))
+    kernel = tensorc.build([x], ops.softmax(x @ te.constant(floats(64, 64) / 4096)), target)
     arrays = [np.random.default_rng(n).random((50 + n % 3 * 99, 64), "float32") for n in range(8)]
     with ThreadPoolExecutor(8) as pool:
         seen = list(pool.map(lambda a: {kernel(a).tobytes() for _ in range(50)}, arrays))
