@@ -18,6 +18,7 @@ _KEYWORDS = frozenset(
     arguments begin buffers closure context end parallel_for run scratch sizes thread threads
     workspace workspace_size
     barrier complex generic imaginary pipe read_only read_write status uniform vec_step write_only
+    kernel_exec
     """.split()  # noqa: SIM905
 )
 # Macros, the C library's types, and the types and helpers of the prelude.
@@ -25,7 +26,7 @@ _RESERVED = re.compile(
     r"[A-Z][A-Z0-9_]{2,}|.*_t|tc_.*|(.*_)?(bf|[fiu])(8|16|32|64)(x\d+)?|index_.*"
     # OpenCL's types, macros, and the functions that kernels call.
     r"|(u?(char|short|int|long)|bool|half|float|double|quad)[\dx]*"
-    r"|(as|atomic|cl|convert|get)_.*|v(load|store)\d*"
+    r"|(as|atomic|convert|get)_.*|v(load|store)\d*"
 )
 
 
@@ -61,7 +62,7 @@ class Names:
 def identifier(text: str) -> str:
     letters = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode()
     name = re.sub(r"[^A-Za-z0-9]+", "_", letters).strip("_")[:_MAX_LENGTH] or "unnamed"
-    if name[0].isdigit() or name.startswith(("tc_", "index_")):
+    if name[0].isdigit() or name.startswith(("tc_", "index_", "CL_", "CLK_", "cl_", "cles_")):
         name = f"n_{name}"
     if name in _KEYWORDS or _RESERVED.fullmatch(name):
         return f"{name}_" if name[0].islower() else f"{name}_v"

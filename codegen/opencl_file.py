@@ -6,10 +6,11 @@ import re
 
 from codegen import ir
 from codegen.dialect import OpenCLDialect
+from codegen.grid import Grid
 from codegen.ir import Allocate, Buffer, For, If, Kernel, Program
 from codegen.prelude import Type
 from codegen.printer import Printer
-from codegen.scopes import Scope
+from codegen.scopes import Function, Scope
 from codegen.source import Launch, Source, render
 from schedules.machine import Machine
 from te import node
@@ -36,22 +37,18 @@ class _OpenCLPrinter(Printer):
             self.dialect.index_type = "int32_t"
 
     def source(self) -> Source:
-        bodies, launches = [], []
-        for kernel in self.program.kernels:
-            text, launch = self._kernel(kernel)
-            bodies.append(text)
-            launches.append(launch)
+        kernels = [self._kernel(kernel) for kernel in self.program.kernels]
         head = render(
             "opencl", machine=self.machine, prelude=self.print.prelude, dialect=self.dialect
         )
-        text = "".join((head, *bodies))
+        text = head + "".join(body for body, _ in kernels)
         uses_float64 = re.search(r"\bdouble\d*\b", text) is not None  # no name can be a keyword
         if uses_float64:
             text = text.replace("\n", "\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n", 1)
         return Source(
             text,
             list(self.print.errors),
-            launches=launches,
+            launches=[launch for _, launch in kernels],
             workspace=self.workspace,
             sizes=self.program.sizes,
             uses_float64=uses_float64,
@@ -61,63 +58,63 @@ class _OpenCLPrinter(Printer):
         grid = kernel.grid
         assert grid is not None
         function, self.locals = self.function(f"compute_{kernel.name}"), {}
-        top, index_type = function.top, self.dialect.index_type
-        body, when = kernel.body, []
-        if len(body) == 1 and isinstance(body[0], If) and not body[0].otherwise:
-            parts = node.conjuncts(body[0].condition)
-            when = [part.attr for part in parts if part.op is Op.NONNEG and part.attr.is_size]
-
-        for ids, call in ((grid.groups, "get_group_id"), (grid.items, "get_local_id")):
-            for dimension, var in enumerate(ids):
-                if var.extent.value != 1:
-                    self._define(top, var, f"{call}({dimension})")
-        for var, value in grid.ids.items():
-            if var.extent.value != 1:
-                self._define(top, var, self.print.index(top, value))
-        self.block(top, body)
+        top = function.top
+        self._define_ids(top, grid)
+        self.block(top, kernel.body)
         self._check_local_memory(kernel)
-
-        pointers = []
-        for key in list(function.parameters):
-            if isinstance(key, Buffer) and key in self.plan.shared:
-                place = f"workspace + {self.print.index(top, self.plan.shared[key])}"
-                pointers.append(
-                    self.dialect.pointer(Type(key.dtype), function.parameters.pop(key), place)
-                )
-        if function.uses_scratch:
-            each = self.plan.scratch_of[kernel]
-            offset = self.print.index(top, self.plan.shared_bytes + grid.global_id() * each)
-            pointers.append(f"global char *const scratch = workspace + {offset};")
-            self.workspace.append(self.plan.shared_bytes + grid.work_items * each)
-
-        keys, count = function.ordered_parameters, len(self.arguments)
-        declarations = [self.parameter(function, key).declaration for key in keys]
-        places = [self.arguments.index(key) for key in keys]
-        for is_used, declaration, place in (
-            (pointers, "global char *workspace", count),
-            (function.uses_context, "global int *status", count + 1),
-        ):
-            if is_used:
-                declarations.append(declaration)
-                places.append(place)
+        arrays = [
+            f"local {Type(buffer.dtype)} {name}[{max(buffer.size.const, 1)}];"
+            for buffer, name in self.locals.items()
+        ]
+        pointers = self._workspace_pointers(function, kernel, grid)
+        parameters = self._parameters(function, uses_workspace=bool(pointers))
         text = render(
             "opencl_kernel",
             name=function.name,
             shape=grid.shape,
-            parameters=[text.replace(f"{index_type} ", "int64_t ") for text in declarations],
-            lines=[
-                *(
-                    f"local {Type(b.dtype)} {name}[{max(b.size.const, 1)}];"
-                    for b, name in self.locals.items()
-                ),
-                *top.definitions,
-                *pointers,
-                *top.lines,
-            ],
+            parameters=parameters.values(),
+            lines=[*arrays, *top.definitions, *pointers, *top.lines],
         )
-        return text, Launch(
-            function.name, places, [g.extent for g in grid.groups], grid.shape, when
-        )
+        groups = [group.extent for group in grid.groups]
+        return text, Launch(function.name, list(parameters), groups, grid.shape, _when(kernel))
+
+    def _workspace_pointers(self, function: Function, kernel: Kernel, grid: Grid) -> list[str]:
+        """Buffers in the workspace stop being parameters, and are found by their offsets."""
+        pointers = []
+        for key in list(function.parameters):
+            if isinstance(key, Buffer) and key in self.plan.shared:
+                name = function.parameters.pop(key)
+                offset = self.print.index(function.top, self.plan.shared[key])
+                pointers.append(
+                    self.dialect.pointer(Type(key.dtype), name, f"workspace + {offset}")
+                )
+        if function.uses_scratch:
+            start, each = self.plan.shared_bytes, self.plan.scratch_of[kernel]
+            offset = self.print.index(function.top, start + grid.global_id() * each)
+            pointers.append(f"global char *const scratch = workspace + {offset};")
+            self.workspace.append(start + grid.work_items * each)
+        return pointers
+
+    def _parameters(self, function: Function, *, uses_workspace: bool) -> dict[int, str]:
+        """Their declarations, each under its place as `Launch.arguments` counts them."""
+        parameters = {
+            self.arguments.index(key): self.parameter(function, key).declaration
+            for key in function.ordered_parameters
+        }
+        if uses_workspace:
+            parameters[len(self.arguments)] = "global char *workspace"
+        if function.uses_context:
+            parameters[len(self.arguments) + 1] = "global int *status"
+        return parameters
+
+    def _define_ids(self, scope: Scope, grid: Grid) -> None:
+        for ids, call in ((grid.groups, "get_group_id"), (grid.items, "get_local_id")):
+            for dimension, var in enumerate(ids):
+                if var.extent.value != 1:
+                    self._define(scope, var, f"{call}({dimension})")
+        for var, value in grid.ids.items():
+            if var.extent.value != 1:
+                self._define(scope, var, self.print.index(scope, value))
 
     def _define(self, scope: Scope, var: Var, value: str) -> None:
         name = scope.symbols[var] = scope.names.fresh(var.name)
@@ -126,12 +123,12 @@ class _OpenCLPrinter(Printer):
     def allocate(self, scope: Scope, statement: Allocate, *, is_last: bool) -> None:
         buffer = statement.buffer
         if not buffer.is_local:
-            return super().allocate(scope, statement, is_last=is_last)
+            super().allocate(scope, statement, is_last=is_last)
+            return
         if buffer not in self.locals:  # OpenCL wants it declared at the top of the kernel
             name = scope.function.names.fresh(buffer.name, is_hoisted=True)
             self.locals[buffer] = scope.function.top.symbols[buffer] = name
         self.block(scope, statement.body)
-        return None
 
     def _check_local_memory(self, kernel: Kernel) -> None:
         names = [buffer.name for buffer in self.locals]
@@ -159,9 +156,16 @@ class _OpenCLPrinter(Printer):
         return not self.program.sizes and all(_magnitude(index) < _INT_LIMIT for index in indices)
 
 
+def _when(kernel: Kernel) -> list[Index]:
+    """The conditions on sizes that guard the whole kernel, which the host can test instead."""
+    match kernel.body:
+        case [If() as guard] if not guard.otherwise:
+            parts = node.conjuncts(guard.condition)
+            return [part.attr for part in parts if part.op is Op.NONNEG and part.attr.is_size]
+    return []
+
+
 def _magnitude(index: Index) -> int:
-    return (
-        abs(index.const)
-        + sum(abs(scale) * max(-atom.lo, atom.hi, 1) for atom, scale in index.terms)
-        + 1
-    )
+    """More than the size of any sum of its terms."""
+    terms = (abs(scale) * max(-atom.lo, atom.hi, 1) for atom, scale in index.terms)
+    return abs(index.const) + sum(terms) + 1

@@ -1,5 +1,6 @@
 """The compilers and machines that generated code is tested with."""
 
+import itertools
 import os
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ class Setting(NamedTuple):
     compiler: str = ""  # the default one
     isa: str = ""  # the best that the host has; "wide" has AVX-512's shape on any host
     is_scalar: bool = False
+    family: str = ""  # of OpenCL's default schedules; without one the target is C
 
     def apply(self, monkeypatch):
         if self.compiler:
@@ -32,7 +34,8 @@ class Setting(NamedTuple):
 
     def build(self, inputs, outputs):
         schedule = tensorc.Schedule(outputs) if self.is_scalar else None
-        return tensorc.build(inputs, outputs, schedule=schedule)
+        target = tensorc.OpenCL(family=self.family) if self.family else "c"
+        return tensorc.build(inputs, outputs, target, schedule=schedule)
 
 
 _CC = os.environ.get("CC") or "cc"
@@ -50,15 +53,27 @@ MORE_TOOLS = [
     Setting("sanitized", f"gcc {CHECKS}"),
     Setting("sanitized-scalars", f"gcc {CHECKS}", is_scalar=True),
 ]
+OPENCL = [Setting("opencl-cpu", family="cpu"), Setting("opencl-gpu", family="gpu")]
 
 
-def table(rows, *, everywhere=1):
+def table(rows, *, everywhere=1, on_opencl=()):
     """Parameters for `setting, row`. The long profile takes every pair.
 
     Otherwise every row meets the first `everywhere` settings, and they take turns at the others.
+    The rows in `on_opencl` take turns at its families too, whose builds are much slower.
     """
     is_long = not settings.default.derandomize
     others = (ONE_COMPILER + MORE_TOOLS)[everywhere:]
+    pairs = [
+        (setting, row)
+        for number, row in enumerate(rows)
+        for setting in ONE_COMPILER[:everywhere]
+        + (others if is_long else [others[number % len(others)]])
+    ]
+    if is_long and on_opencl:
+        pairs += itertools.product(OPENCL, rows)
+    else:
+        pairs += zip(itertools.cycle(OPENCL), on_opencl)
     return [
         pytest.param(
             setting,
@@ -66,7 +81,5 @@ def table(rows, *, everywhere=1):
             id=f"{setting.name}-{getattr(row, '__name__', row)}",
             marks=[pytest.mark.system_tools] if setting in MORE_TOOLS else [],
         )
-        for number, row in enumerate(rows)
-        for setting in ONE_COMPILER[:everywhere]
-        + (others if is_long else [others[number % len(others)]])
+        for setting, row in pairs
     ]

@@ -102,7 +102,9 @@ def assert_same(name, result, expected, arrays, *, signed_zeros=True):
     assert not wrong.any(), (name, [x[wrong][:4] for x in (*arrays, result, expected)])
 
 
-@pytest.mark.parametrize(("setting", "dtype"), table(dtypes.NAMES))
+@pytest.mark.parametrize(
+    ("setting", "dtype"), table(dtypes.NAMES, on_opencl=["int8", "uint64", "float32", "float16"])
+)
 def test_operations_are_exact(setting, dtype, monkeypatch):
     setting.apply(monkeypatch)
     arrays, expected = pairs(dtypes.as_dtype(dtype)), {}
@@ -117,7 +119,10 @@ def test_operations_are_exact(setting, dtype, monkeypatch):
         assert_same(name, result, expected[name], arrays, signed_zeros=signed_zeros)
 
 
-@pytest.mark.parametrize(("setting", "dtype"), table(dtypes.NAMES[::-1]))
+@pytest.mark.parametrize(
+    ("setting", "dtype"),
+    table(dtypes.NAMES[::-1], on_opencl=["bfloat16", "int64", "bool", "float64"]),
+)
 def test_casts_are_exact(setting, dtype, monkeypatch):
     setting.apply(monkeypatch)
     x = np.resize(special_values(dtypes.as_dtype(dtype), with_ties=True), 131)
@@ -131,7 +136,10 @@ def test_casts_are_exact(setting, dtype, monkeypatch):
             assert_same(to, result, x.astype(dtypes.as_dtype(to)), [x])
 
 
-@pytest.mark.parametrize(("setting", "dtype"), table(["float16", "bfloat16", "float64", "float32"]))
+@pytest.mark.parametrize(
+    ("setting", "dtype"),
+    table(["float16", "bfloat16", "float64", "float32"], on_opencl=["float32"]),
+)
 def test_functions_are_within_4_ulp(setting, dtype, monkeypatch):
     setting.apply(monkeypatch)
     dtype = dtypes.as_dtype(dtype)
@@ -144,7 +152,9 @@ def test_functions_are_within_4_ulp(setting, dtype, monkeypatch):
         assert_same(name, np.where(is_close, expected, result), expected, arrays)
 
 
-@pytest.mark.parametrize(("setting", "dtype"), table(["int8", "uint16", "int32", "uint64"]))
+@pytest.mark.parametrize(
+    ("setting", "dtype"), table(["int8", "uint16", "int32", "uint64"], on_opencl=["uint16", "int8"])
+)
 def test_integer_powers_wrap(setting, dtype, monkeypatch):
     setting.apply(monkeypatch)
     a, b = pairs(np.dtype(dtype))
@@ -154,7 +164,10 @@ def test_integer_powers_wrap(setting, dtype, monkeypatch):
     assert_same("cube", results["cube"], a**3, [a])
 
 
-@pytest.mark.parametrize(("setting", "dtype"), table(["float32", "int8", "float64", "bool"]))
+@pytest.mark.parametrize(
+    ("setting", "dtype"),
+    table(["float32", "int8", "float64", "bool"], on_opencl=["int8", "float32"]),
+)
 def test_masked_and_gathered_loads_and_mixed_widths(setting, dtype, monkeypatch):
     setting.apply(monkeypatch)
     random = np.random.default_rng(0)
@@ -187,7 +200,9 @@ def test_masked_and_gathered_loads_and_mixed_widths(setting, dtype, monkeypatch)
         assert_same(number, results[number], expected, [])
 
 
-@pytest.mark.parametrize(("setting", "dtype"), table(["int8", "int32", "uint64", "int64"]))
+@pytest.mark.parametrize(
+    ("setting", "dtype"), table(["int8", "int32", "uint64", "int64"], on_opencl=["int32", "uint64"])
+)
 def test_an_index_from_data_is_checked_where_it_counts(setting, dtype, monkeypatch):
     setting.apply(monkeypatch)
     n = te.var("n")

@@ -3,13 +3,14 @@
 After a change that is meant, `python -m tests.codegen.test_source` writes the golden files anew.
 """
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from codegen.names import Names
 from codegen.wrapping import WIDTH, wrap
-from schedules.machine import INSTRUCTION_SETS
+from schedules.machine import INSTRUCTION_SETS, WorkGroups
 from te.signature import Signature
 from tensorc import Schedule, te
 from tensorc.generation import Programs
@@ -41,15 +42,39 @@ def lookup():
     return [table, keys], Schedule(y)
 
 
-def source(example):
+def reverse():
+    x = te.placeholder((100, 64), "int32", name="x")
+    doubled = te.compute((100, 64), lambda i, j: x[i, j] * 2, name="doubled")
+    y = te.compute((100, 64), lambda i, j: doubled[i, 63 - j], name="y")
+    schedule = Schedule(y)
+    rows, columns = schedule[y].axes
+    schedule[y].bind(rows, "group.x")
+    schedule[y].bind(columns, "item.x")
+    schedule[doubled].compute_at(schedule[y], rows)
+    schedule[doubled].bind(schedule[doubled].axes[1], "item.x")
+    return [x], schedule
+
+
+AVX2 = INSTRUCTION_SETS["avx2"]
+CPU = replace(AVX2, isa="opencl", cores=2, groups=WorkGroups(False, 256, (256,) * 3, 2**15, False))
+GPU = replace(CPU, groups=replace(CPU.groups, is_gpu=True))
+FILES = {
+    "matmul.c": (matmul, AVX2),
+    "lookup.c": (lookup, AVX2),
+    "matmul.cl": (matmul, CPU),
+    "reverse.cl": (reverse, GPU),
+}
+
+
+def source(example, machine):
     inputs, schedule = example()
     signature = Signature(inputs, schedule.outputs)
-    return Programs(signature, schedule, INSTRUCTION_SETS["avx2"]).main().text
+    return Programs(signature, schedule, machine).main().text
 
 
-@pytest.mark.parametrize("example", [matmul, lookup])
-def test_the_code_is_as_in_its_golden_file(example):
-    assert source(example) == (GOLDEN / f"{example.__name__}.c").read_text()
+@pytest.mark.parametrize("name", FILES)
+def test_the_code_is_as_in_its_golden_file(name):
+    assert source(*FILES[name]) == (GOLDEN / name).read_text()
 
 
 def test_sibling_blocks_share_names_but_none_is_hidden():
@@ -69,5 +94,5 @@ def test_long_lines_are_broken_between_tokens(start):
 
 
 if __name__ == "__main__":
-    for example in (matmul, lookup):
-        (GOLDEN / f"{example.__name__}.c").write_text(source(example))
+    for name, arguments in FILES.items():
+        (GOLDEN / name).write_text(source(*arguments))

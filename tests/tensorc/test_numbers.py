@@ -52,20 +52,20 @@ ROUNDED = [
 ]
 
 
-def run(cases, is_scalar):
+def run(cases, target, is_scalar):
     inputs = [[te.placeholder(x.shape, x.dtype) for x in arrays] for _, arrays, _ in cases]
     outputs = [case[0](*tensors) for case, tensors in zip(cases, inputs, strict=True)]
     schedule = tensorc.Schedule(outputs) if is_scalar else None
-    kernel = tensorc.build([x for group in inputs for x in group], outputs, schedule=schedule)
+    kernel = tensorc.build([x for own in inputs for x in own], outputs, target, schedule=schedule)
     results = kernel(*(x for _, arrays, _ in cases for x in arrays))
     return zip(results, (expected for *_, expected in cases), strict=True)
 
 
 @pytest.mark.parametrize("is_scalar", [False, True])
-def test_known_values(is_scalar):
-    for result, expected in run(EXACT, is_scalar):
+def test_known_values(target, is_scalar):
+    for result, expected in run(EXACT, target, is_scalar):
         assert_array_equal(result, expected)
-    for result, expected in run(ROUNDED, is_scalar):
+    for result, expected in run(ROUNDED, target, is_scalar):
         assert_allclose(result, expected, rtol=1e-6)
     assert (f32(1e-45) * f32(2)).view("int32") == 2  # the process still has its denormals
 
@@ -83,10 +83,12 @@ NAMES = [
     *("x_1", "t", "min", "NULL", "INT64_MIN", "size_t", "f32x8", "load_f32x8", "index_min", "run"),
     *("context", "begin", "scratch", "tc_run", "TC_INLINE", "__LINE__", "_Bool", "a\nb", "a\\"),
     *("{{ 1 / 0 }}", '"; abort(); "', "\ud800", "x" * 500, "compute_x", "compute_x_part"),
+    *("float4", "dot", "select", "barrier", "status", "workspace", "get_group_id", "as_float"),
 ]
 
 
-def test_any_name_works():
+@pytest.mark.parametrize("target", ["c", "opencl"])
+def test_any_name_works(target):
     inputs, outputs = [], []
     for name in NAMES:
         x = te.placeholder((te.var(name), te.var(name)), name=name)
@@ -97,11 +99,11 @@ def test_any_name_works():
     for y in outputs:
         schedule[y].parallel(schedule[y].split(schedule[y].axes[0], 2)[0])
     arrays = [np.ones((3, n), "float32") for n in range(len(NAMES))]
-    results = tensorc.build(inputs, outputs, schedule=schedule)(*arrays)
+    results = tensorc.build(inputs, outputs, target, schedule=schedule)(*arrays)
     assert [y.tolist() for y in results] == [[n] * 3 for n in range(len(NAMES))]
 
 
-def test_a_16_mb_temporary_is_not_on_the_stack():
+def test_a_16_mb_temporary_is_not_on_the_stack(target):
     n = 2**22
     x = te.placeholder(2)
     row = te.compute((2, n), lambda i, j: x[i] + j % 2)
@@ -109,7 +111,7 @@ def test_a_16_mb_temporary_is_not_on_the_stack():
     schedule = tensorc.Schedule(y)
     schedule[y].parallel(schedule[y].axes[0])
     schedule[row].compute_at(schedule[y], schedule[y].axes[0])
-    result = tensorc.build([x], y, schedule=schedule)(f32(1, 2))
+    result = tensorc.build([x], y, target, schedule=schedule)(f32(1, 2))
     assert_array_equal(result, np.broadcast_to([[3], [5]], (2, n)))
 
 
