@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from itertools import repeat
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def as_buffer(array: Array) -> Array:
 
 
 def overlaps(array: Array, others: Sequence[Array]) -> bool:
-    return any(np.may_share_memory(array, other) for other in others)
+    return any(map(np.may_share_memory, repeat(array), others))
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:

@@ -62,14 +62,20 @@ class Library:
         inputs, outputs = buffers[: plan.inputs], buffers[plan.inputs :]
         values: list[Any] = [*inputs, *self._constants, *outputs, *plan.sizes]
         values += [self.workspace, self._status]
-        status = np.zeros(1, INT32)
-        self.queue.write(self._status, status)
+        if self._status is not None:
+            self.queue.write(self._status, np.zeros(1, INT32))
         for kernel, arguments, work_items, group in plan.launches:
             for position, place in enumerate(arguments):
                 kernel.set_arg(position, values[place])
             self.queue.order()
             cl.enqueue_nd_range_kernel(self.queue.commands, kernel, work_items, group)
         self.queue.order()
+        return self._read_status()
+
+    def _read_status(self) -> int:
+        if self._status is None:
+            return 0
+        status = np.empty(1, INT32)
         self.queue.read(self._status, status)
         return int(status[0])
 
@@ -78,9 +84,10 @@ class Library:
         with self.queue:
             buffers = [self._buffer(arrays, n, n >= plan.inputs) for n in range(len(arrays))]
             status = self.launch(plan, buffers)
-            for buffer, array in zip(buffers[plan.inputs :], arrays[plan.inputs :], strict=True):
-                self.queue.read(buffer, array)
-            self.queue.commands.finish()  # empty outputs have not been waited for
+            for position in range(plan.inputs, len(arrays)):
+                self.queue.read(buffers[position], arrays[position])
+            if not arrays[-1].size:  # so reading it has not waited
+                self.queue.commands.finish()
             return status
 
     def stage(self, position: int, array: Array, *, is_written: bool = False) -> Buffer:

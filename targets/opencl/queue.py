@@ -16,6 +16,10 @@ from te.errors import AllocationError, DeviceError
 # OpenCL has no empty buffers. A null pointer stands for one, and is never followed.
 Buffer = cl.Buffer | None
 
+_COPIED = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+_SHARED_INPUT = cl.mem_flags.READ_ONLY | cl.mem_flags.USE_HOST_PTR
+_SHARED_OUTPUT = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+
 
 class Queue:
     """Use it in a `with` block, which admits one thread and turns OpenCL's errors into ours."""
@@ -59,12 +63,11 @@ class Queue:
 
     def upload(self, array: Array) -> Buffer:
         """A copy, which running kernels keep alive. They would not do that for the array."""
-        return self._buffer_of(array, cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR)
+        return self._buffer_of(array, _COPIED)
 
     def share(self, array: Array, *, is_written: bool) -> Buffer:
         """A buffer over the array's own memory."""
-        access = cl.mem_flags.READ_WRITE if is_written else cl.mem_flags.READ_ONLY
-        return self._buffer_of(array, access | cl.mem_flags.USE_HOST_PTR)
+        return self._buffer_of(array, _SHARED_OUTPUT if is_written else _SHARED_INPUT)
 
     def write(self, buffer: Buffer, array: Array) -> None:
         if buffer is not None and array.size:

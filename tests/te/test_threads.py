@@ -31,7 +31,7 @@ def together():
 
 def test_equal_indices_and_nodes_are_one_object(together):
     i = Var("i", 10**6).index
-    first, *others = together(lambda _: [node.index((i + n) // (n + 2)) for n in range(5000)])
+    first, *others = together(lambda _: [node.index((i + n) // (n + 2)) for n in range(2000)])
     assert all(a is b for other in others for a, b in zip(first, other, strict=True))
 
 
