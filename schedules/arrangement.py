@@ -208,6 +208,8 @@ class Arrangement(ABC):
                 for s in self.relations
             )
             what = "it has been split or fused" if known else "that is not one of its loops"
+            if not isinstance(axis, Axis):
+                what = f"it takes the loops of .axes or .loops, and not a {type(axis).__name__}"
             self.refuse(f"{step} {str(axis)!r}", f"{what}; use one of {list(self.loop_vars)}")
         return axis.var
 

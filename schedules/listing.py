@@ -23,11 +23,13 @@ def listing(schedule: Schedule) -> str:
         if root.place is None:
             if root.when is not node.TRUE:
                 lines.append(f"if {show(root.when)}:")
-            lines += _lines(root, infer_nests(root), "" if root.when is node.TRUE else _INDENT)
+            lines += _lines(
+                root, infer_nests(root), "" if root.when is node.TRUE else _INDENT, set()
+            )
     return "\n".join(lines)
 
 
-def _lines(stage: Stage, nests: dict[Stage, Nest], indent: str) -> Iterator[str]:
+def _lines(stage: Stage, nests: dict[Stage, Nest], indent: str, visible: set[str]) -> Iterator[str]:
     nest = nests[stage]
     if stage.place:
         yield f"{indent}allocate {stage.name}{show_shape(tuple(p.extent for p in nest.region))}"
@@ -35,6 +37,9 @@ def _lines(stage: Stage, nests: dict[Stage, Nest], indent: str) -> Iterator[str]
         var = nest.actual[loop]
         notes = [*filter(None, [stage.kinds.get(loop)]), *["subtotal"] * (loop in stage.subtotals)]
         if var.extent.value != 1:
+            while var.name in visible:  # these variables exist only for this listing
+                var.name += "'"
+            visible = visible | {var.name}
             comment = f"  # {', '.join(notes)}" if notes else ""
             yield f"{indent}for {var.name} in {show_range(var)}:{comment}"
             indent += _INDENT
@@ -43,7 +48,7 @@ def _lines(stage: Stage, nests: dict[Stage, Nest], indent: str) -> Iterator[str]
                 yield f"{indent}prefetch {tensor.name}, {distance} ahead along {along.name}"
         for guest in reversed(nests):
             if guest.place == (stage, loop):
-                yield from _lines(guest, nests, indent)
+                yield from _lines(guest, nests, indent, visible)
 
     position, guards = nest.position()
     parts = stage.body.args if stage.is_reduction else (node.TRUE, stage.body)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -62,6 +62,11 @@ class Kernel:
     def __repr__(self) -> str:
         return f"Kernel({list(self.inputs)} -> {list(self.outputs)})"
 
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentError(
+            "a kernel cannot be pickled; build it in the other process, where it comes from the cache"
+        )
+
     def _call_checked(self, values: Sequence[Any], out: Any) -> Any:
         arrays = self._signature.arrays(values)
         plan = self._plan(tuple(array.shape for array in arrays))
@@ -88,13 +93,13 @@ class Kernel:
 
     def _returned(self, results: Sequence[Any], out: Any) -> Any:
         if out is not None:
-            return out if self._is_single else tuple(out)
+            results = out if isinstance(out, tuple | list) else [out]
         return results[0] if self._is_single else tuple(results)
 
     def _as_outputs(self, out: Any, plan: _Plan) -> list[Array]:
         if out is None:
             return []
-        values = [out] if self._is_single else out
+        values = [out] if self._is_single and not isinstance(out, tuple) else out
         if not isinstance(values, tuple | list) or len(values) != len(self.outputs):
             raise ArgumentError(
                 f"out= must be a tuple of {len(self.outputs)} arrays, one an output"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -84,6 +84,8 @@ def elementwise(function: Any, *operands: Any, name: str = "elementwise") -> Ten
     for x in operands:
         if isinstance(x, np.ndarray | list | tuple) and np.ndim(x):
             raise DTypeError(f"{name} takes tensors and numbers; wrap an array in te.constant")
+    if any(isinstance(x, Expr) and x.is_of_axes for x in operands):  # inside a compute
+        return cast(Tensor, function(*(x if type(x) is int else as_expr(x) for x in operands)))
     dims = broadcast_dims(name, [x.dims for x in operands if isinstance(x, Tensor)])
     axes = axes_for(dims)
     values = [broadcast_read(x, axes) if isinstance(x, Tensor) else x for x in operands]

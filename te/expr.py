@@ -82,9 +82,16 @@ class Expr(Operators):
     def dtype(self) -> DType:
         return self.node.dtype
 
+    @property
+    def is_of_axes(self) -> bool:
+        """Whether it varies with an axis, and so stands inside a compute."""
+        return any(not var.is_size for var in self.node.vars)
+
     def _lift(self, name: str, function: Callable[..., Expr], operands: Sequence[Any]) -> Any:
         if any(isinstance(x, Operators) and not isinstance(x, Expr) for x in operands):
-            return NotImplemented
+            if not self.is_of_axes:
+                return NotImplemented  # a size with a tensor gives a tensor
+            operands = [x if type(x) is int else as_expr(x) for x in operands]
         return function(*operands)
 
     __eq__, __ne__ = _operator(Op.EQ), _operator(Op.NE)
@@ -196,6 +203,8 @@ def as_expr(value: Any) -> Expr:
         return Expr(node.index(value)) if fits else Expr(_literal(value, UINT64), weak=True)
     if isinstance(value, float):
         return Expr(node.const(value, FLOAT64), weak=True)
+    if isinstance(value, Operators) and getattr(value, "ndim", None) == 0:
+        return as_expr(value[()])  # type: ignore[index]
     hint = "index it, as in x[i]" if isinstance(value, Operators) else "use a number or x[i]"
     raise DTypeError(f"expected one element's value, but got a {type(value).__name__}; {hint}")
 
@@ -233,6 +242,12 @@ def operate(op: Op, *operands: Any) -> Expr:
     if op in node.COMPARISONS:
         return Expr(_compare(op, operands))
     args = promote(op.value, operands)
+    if dtypes.is_half(args[0].dtype) and any(
+        isinstance(x, Expr) and x.weak and x.node.vars for x in operands
+    ):
+        # A size or an index is too large for 16 bits long before a mean over it is.
+        wide = (x if all_weak([x]) else as_expr(x).astype(FLOAT32) for x in operands)
+        return Expr(node.cast(operate(op, *wide).node, args[0].dtype))
     if args[0].dtype == BOOL:
         if op is Op.ABS:
             return Expr(args[0])
@@ -253,9 +268,24 @@ def call(name: str, *operands: Any, like: str | None = None) -> Expr:
 def power(base: Value, exponent: Value) -> Expr:
     """`base ** exponent`. A negative power of an integer is truncated, as `1 / base**n` is."""
     x, y = promote("power", (base, exponent))
-    if y.value == 2:
-        return Expr(node.apply(Op.MUL, x, x), weak=all_weak((base, exponent)))
+    value = Expr(x, weak=all_weak((base, exponent)))
+    shortcuts = _POWERS | (_FLOAT_POWERS if dtypes.is_float(x.dtype) else {})
+    if y.value is not None and float(y.value) in shortcuts:
+        return shortcuts[float(y.value)](value)
     return call("power", base, exponent)
+
+
+_POWERS: dict[float, Callable[[Any], Any]] = {
+    1: lambda x: x,
+    2: lambda x: x * x,
+    3: lambda x: x * x * x,
+    4: lambda x: (x * x) * (x * x),
+}
+# NumPy's `**` takes these shortcuts too, and they differ from pow at -0 and -inf.
+_FLOAT_POWERS: dict[float, Callable[[Any], Any]] = {
+    -1: lambda x: 1 / x,
+    0.5: lambda x: call("sqrt", x),
+}
 
 
 def _literal(value: int, dtype: DType) -> Node:

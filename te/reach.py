@@ -12,7 +12,7 @@ from te.node import Node, Op
 def reach(root: Node, targets: Iterable[Node]) -> dict[Node, Node]:
     """For each target, the condition that the selects and `where` clauses above it choose it.
 
-    As in C, the right side of a logical `&` counts only where the left side holds.
+    As in C, the right side of a logical `&` or `|` counts only where the left side leaves it open.
     """
     order, on_the_way = list(node.walk(root)), set(targets)
     for parent in order:
@@ -21,14 +21,15 @@ def reach(root: Node, targets: Iterable[Node]) -> dict[Node, Node]:
     conditions = {root: node.TRUE}
     for parent in filter(on_the_way.__contains__, reversed(order)):
         outer = conditions[parent]
-        chooses = parent.op in (Op.SELECT, Op.REDUCE) or (parent.op, parent.dtype) == (Op.AND, BOOL)
+        is_logical = parent.op in (Op.AND, Op.OR) and parent.dtype == BOOL
+        chooses = is_logical or parent.op in (Op.SELECT, Op.REDUCE)
         for position, arg in enumerate(parent.args):
             if arg not in on_the_way:
                 continue
             path = outer
             if position and chooses:
                 test = parent.args[0]
-                otherwise = parent.op is Op.SELECT and position == 2
+                otherwise = parent.op is Op.OR or (parent.op is Op.SELECT and position == 2)
                 path = node.apply(Op.AND, outer, node.negate(test) if otherwise else test)
             conditions[arg] = _either(conditions[arg], path) if arg in conditions else path
     return conditions

@@ -39,7 +39,10 @@ class Signature:
         """The arguments as NumPy arrays of the declared types, with no copy where possible."""
         if len(values) != len(self.inputs):
             names = ", ".join(tensor.name for tensor in self.inputs)
-            raise ArgumentError(f"expected {len(self.inputs)} inputs ({names}), got {len(values)}")
+            hint = "; pass outputs as out=" if len(values) > len(self.inputs) else ""
+            raise ArgumentError(
+                f"expected the inputs ({names}), but got {len(values)} arrays{hint}"
+            )
         return [as_array(value, tensor) for value, tensor in zip(values, self.inputs, strict=True)]
 
     def solve(self, shapes: Sequence[tuple[int, ...]]) -> dict[Var, int]:

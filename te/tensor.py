@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
 
+import numpy as np
+
 from te import dtypes, node
-from te.dtypes import INT64, Array, DType
-from te.errors import BoundsError, DTypeError
-from te.expr import Axis, Expr, Operators, Size, as_expr, as_index, as_size
+from te.dtypes import BOOL, INT64, Array, DType
+from te.errors import ArgumentError, BoundsError, DTypeError
+from te.expr import Axis, Expr, Operators, Size, as_expr, as_index, as_size, operate
 from te.index import Index, Var
 from te.node import Node, Op
 from te.text import show_shape
@@ -73,10 +75,7 @@ class Compute(Operation):
 
 
 class Tensor(Operators):
-    """A symbolic array. Index it for an element, or combine whole tensors with operators.
-
-    `==` and `!=` compare identity, so that tensors can be dictionary keys.
-    """
+    """A symbolic array. Index it for an element, or combine whole tensors with operators."""
 
     def __init__(self, op: Operation, position: int, dtype: DType):
         self.op, self.position, self.dtype = op, position, dtype
@@ -118,7 +117,26 @@ class Tensor(Operators):
 
         return matmul(self, other)
 
-    def __bool__(self) -> NoReturn:
+    def __rmatmul__(self, other: Any) -> Tensor:
+        from te.ops import matmul
+
+        return matmul(other, self)
+
+    def __eq__(self, other: object) -> Any:
+        return _Comparison.of(Op.EQ, self, other)
+
+    def __ne__(self, other: object) -> Any:
+        return _Comparison.of(Op.NE, self, other)
+
+    __hash__ = object.__hash__
+
+    def __deepcopy__(self, memo: Any) -> Tensor:
+        return self  # it never changes
+
+    def __reduce__(self) -> NoReturn:
+        raise ArgumentError(f"{self!r} cannot be pickled; declare it again in the other process")
+
+    def __bool__(self) -> bool:
         raise DTypeError(f"{self!r} has no value until a kernel runs, so it is not true or false")
 
     def __iter__(self) -> Iterator[NoReturn]:
@@ -142,6 +160,32 @@ class Tensor(Operators):
                 "to divide indices, .astype to convert values, and te.compute to slice"
             )
         return node.cast(as_expr(value).node, INT64)
+
+
+class _Comparison(Tensor):
+    """`a == b`, elementwise. Python also asks it of lists, so as a truth it says if `a is b`.
+
+    It is declared only once it is used as a tensor.
+    """
+
+    def __init__(self, op: Op, a: Tensor, b: Any):
+        self.position, self.dtype, self._parts = 0, BOOL, (op, a, b)
+
+    @classmethod
+    def of(cls, op: Op, a: Tensor, b: Any) -> Any:
+        is_operand = isinstance(b, Operators | int | float | np.generic | np.ndarray)
+        return cls(op, a, b) if is_operand else NotImplemented
+
+    @cached_property
+    def op(self) -> Operation:  # type: ignore[override]
+        op, a, b = self._parts
+        declared = a._lift(op.value, lambda x, y: operate(op, x, y), (a, b)).op
+        declared.outputs = (self,)
+        return declared
+
+    def __bool__(self) -> bool:
+        op, a, b = self._parts
+        return (a is b) == (op is Op.EQ) if isinstance(b, Tensor) else super().__bool__()
 
 
 def tensors_read(body: Node) -> tuple[Tensor, ...]:

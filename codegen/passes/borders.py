@@ -13,9 +13,9 @@ from codegen import ir
 from codegen.ir import Block, For, If, Statement
 from schedules.loops import LoopKind
 from te import node
-from te.index import Index, Var, maximum, minimum
+from te.index import Index, Kind, Var, maximum, minimum
 from te.node import Node, Op
-from te.ranges import solve, span
+from te.ranges import simplify, solve, span
 
 _UNROLLED_BORDER = 2  # so few iterations are written out, which decides their guards too
 
@@ -31,7 +31,8 @@ def _split(loop: Statement) -> Block:
     if any(s.kind is not LoopKind.VECTORIZED for s in inner) or ir.barriers(loop.body):
         return (loop,)
     first, last, settled = loop.start, loop.stop, dict[Node, Node]()
-    for guard in _guards(loop.body):
+    edges = _edges(loop)
+    for guard in (*_guards(loop.body), *edges):
         start, stop = solve(span(guard.attr, {s.var for s in inner})[0], loop.var)
         if start or stop:
             first = maximum(first, start) if start else first
@@ -41,7 +42,12 @@ def _split(loop: Statement) -> Block:
         return (loop,)
     first = minimum(first, loop.stop)
     last = maximum(first, last)
-    interior = replace(loop, body=ir.rewrite(loop.body, lambda part: part, settled))
+    facts = [edge.attr for edge in edges if edge in settled]
+
+    def unclamped(part: Node) -> Node:
+        return node.map_index(part, lambda index: simplify(index, facts)) if facts else part
+
+    interior = replace(loop, body=ir.rewrite(loop.body, unclamped, settled))
     return (
         _part(loop, loop.start, first) + _part(interior, first, last) + _part(loop, last, loop.stop)
     )
@@ -55,6 +61,24 @@ def _guards(block: Block) -> list[Node]:
     parts = (part for condition in conditions for part in node.conjuncts(condition))
     own = {axis for part in ir.nodes(block) if part.op is Op.REDUCE for axis in part.attr.axes}
     return [p for p in dict.fromkeys(parts) if p.op is Op.NONNEG and p.vars.isdisjoint(own)]
+
+
+def _edges(loop: For) -> list[Node]:
+    """The conditions under which clamped and wrapped addresses follow the loop in a line."""
+    gaps = []
+    offsets = (ir.Access.of(part).offset for part in ir.nodes(loop.body) if part.op is Op.LOAD)
+    for atom in dict.fromkeys(atom for offset in offsets for atom in offset.atoms()):
+        moving = [arg for arg in atom.args if loop.var in arg.vars]
+        if len(moving) != 1:
+            continue
+        (index,) = moving
+        limit = atom.args[1] if atom.args[0] is index else atom.args[0]
+        if atom.kind in (Kind.MIN, Kind.MAX):
+            gaps.append(limit - index if atom.kind is Kind.MIN else index - limit)
+        elif atom.kind is Kind.MOD and limit.value and index.hi - index.lo < 2 * limit.const:
+            first = (index.lo + index.hi) // 2 // limit.const * limit.const  # of the main period
+            gaps += [index - first, first + limit - 1 - index]
+    return [edge for edge in map(node.nonneg, gaps) if edge.op is Op.NONNEG]
 
 
 def _part(loop: For, start: Index, stop: Index) -> Block:

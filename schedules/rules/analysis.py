@@ -28,6 +28,11 @@ def length(*loops: Axis) -> int:
     return math.prod(estimate(loop.var.extent) for loop in loops)
 
 
+def least_length(*loops: Axis) -> int:
+    """The iterations to count on for tasks, since a run-time size is often a batch of 1."""
+    return length(*filter(is_fixed, loops))
+
+
 def is_fixed(*loops: Axis) -> bool:
     """Whether their lengths are known at build time."""
     return not any(loop.var.extent.terms for loop in loops)

@@ -111,7 +111,7 @@ def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) ->
         fixed += height * width * (_TRANSPOSE if stored.stride(rows[-1]) == 1 else _GATHER)
 
     strip = _strip(tile.rows, lanes, height) if transposes else tile.rows
-    batch = length(*loops) // (height * width)
+    batch = analysis.least_length(*(loop for loop in loops if loop not in (*rows, *columns)))
     work = _Work(batch, height, width, depth, itemsize, tile, strip, pack, fixed, is_window)
     return Plan(
         rows=[loops.index(loop) for loop in rows],

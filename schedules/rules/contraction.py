@@ -13,14 +13,14 @@ from typing import NamedTuple
 from schedules import forms
 from schedules.machine import Machine
 from schedules.rules import analysis, blocking
-from schedules.rules.analysis import is_fixed, length, stored_axes, without_units
+from schedules.rules.analysis import is_fixed, least_length, length, stored_axes, without_units
 from schedules.rules.blocking import Plan
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map, vectorize_inner
 from schedules.rules.operands import factors, own_axes, split_groups
 from schedules.rules.rounding import LONGEST_PLAIN_SUM
 from schedules.rules.rows import schedule_rows
-from schedules.rules.steps import arrange, in_parallel, try_repack
+from schedules.rules.steps import PARALLEL_CYCLES, arrange, in_parallel, try_repack
 from schedules.rules.tiles import prefetch_panels, sum_in_registers
 from schedules.rules.windows import copy_padded, is_plain
 from schedules.stage import Stage
@@ -55,7 +55,7 @@ def _specialize(group: Group) -> list[Group]:
     limits = [
         (axes[0], _SKINNY)
         for side, axes in enumerate(own_axes(anchor))
-        if len(axes) == 1 and _is_streamed(anchor, 1 - side)
+        if len(axes) == 1 and _is_streamed(anchor, 1 - side, axes)
     ]
     if len(terms := without_units(anchor.reduce_axes)) == 1:
         limits.append((terms[0], LONGEST_PLAIN_SUM))
@@ -105,9 +105,12 @@ def _tile(
 ) -> None:
     """Cut the result's `loops` into tasks, and place the sums and the copies in them."""
     *batch, rows, columns = loops
-    row_blocks, rows = result.split(rows, plan.blocks.height)
     width = _open_width(worker, columns, plan, machine) if _is_open(worker) else plan.blocks.width
     column_blocks, columns = result.split(columns, width)
+    height: Size = plan.blocks.height
+    if not is_fixed(rows) and is_fixed(column_blocks):
+        height = _open_height(rows, least_length(*batch, column_blocks), plan, machine)
+    row_blocks, rows = result.split(rows, height)
     repeats = length(column_blocks)
     is_tall = length(row_blocks, rows) > length(column_blocks, columns)
     if worker is result:
@@ -191,6 +194,16 @@ def _open_width(stage: Stage, columns: Axis, plan: Plan, machine: Machine) -> Si
     return as_size(maximum(minimum(minimum(room, share), blocking.MAX_WIDTH // step), 1) * step)
 
 
+def _open_height(rows: Axis, other_tasks: int, plan: Plan, machine: Machine) -> Size:
+    """Few enough rows that every core gets some, but enough to be worth handing over."""
+    if other_tasks >= machine.cores:
+        return plan.blocks.height
+    strip_cycles = plan.blocks.cycles * machine.cores * plan.strip / length(rows) / other_tasks
+    fewest = int(PARALLEL_CYCLES / 2 / strip_cycles) + 1
+    share = rows.var.extent.ceildiv(plan.strip * (machine.cores // other_tasks))
+    return as_size(maximum(minimum(share, plan.blocks.height // plan.strip), fewest) * plan.strip)
+
+
 def _finish(result: Stage, rows: Axis, columns: Axis, plan: Plan, machine: Machine) -> Axis:
     """Schedule the epilogue of a task. Returns the loop at which the sums are needed."""
     strips, strip = result.split(rows, plan.strip)
@@ -246,12 +259,18 @@ def _schedule_pack(stage: Stage, machine: Machine) -> None:
         stage.prefetch(source.tensor, outer[-1], _PREFETCH_ROWS, along=outer[0])
 
 
-def _is_streamed(stage: Stage, side: int) -> bool:
-    """Whether an operand would be read just once, and could not be packed beforehand."""
+def _is_streamed(stage: Stage, side: int, others: Sequence[Axis]) -> bool:
+    """Whether an operand is best read in place if the other's axes are short.
+
+    A constant is packed for free, but only for a tile of known height.
+    """
     operand = factors(stage)[side]
-    return not forms.windows(operand, stage.reducing) and not analysis.is_constant(stage, [operand])
+    is_packed = analysis.is_constant(stage, [operand]) and is_fixed(*others)
+    return not is_packed and not forms.windows(operand, stage.reducing)
 
 
 def _is_skinny(stage: Stage) -> bool:
-    sizes = [length(*axes) for axes in own_axes(stage)]
-    return any(sizes[side] <= _SKINNY and _is_streamed(stage, 1 - side) for side in (0, 1))
+    sides = enumerate(own_axes(stage))
+    return any(
+        length(*axes) <= _SKINNY and _is_streamed(stage, 1 - side, axes) for side, axes in sides
+    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from schedules.loops import MAX_VECTOR
 from schedules.machine import CACHE_LINE, Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import even_factor, is_fixed, length, round_up, without_units
@@ -43,12 +44,12 @@ def inherit_layout(group: Group) -> None:
 def schedule_map(stage: Stage, machine: Machine) -> None:
     """Vectorize a stage that is stored whole, and share it among threads."""
     cycles = analysis.cycles(stage, machine)
-    loops = _merged_loops(stage, analysis.stored_axes(stage))
+    loops = _merged_loops(stage, analysis.stored_axes(stage), machine)
     if not loops:
         return
     if (across := _transposed_loop(stage, loops)) is not None:
         _transpose_in_blocks(stage, loops, across, cycles, machine)
-    elif is_worth_threads(cycles):
+    elif is_worth_threads(cycles) or not is_fixed(*loops):
         _share_out(stage, loops, cycles, machine)
     else:
         _vectorize(stage, loops[-1], machine)
@@ -60,14 +61,27 @@ def schedule_inner_map(stage: Stage, loops: Sequence[Axis], machine: Machine) ->
     loops = [loop for loop in loops if lengths[loop] > 1]
     # A loop over a part of its axis does not run on into the next row.
     partial = [loop for loop in loops[1:] if lengths[loop] < length(loop)]
-    if merged := _merged_loops(stage, loops, *partial):
+    if merged := _merged_loops(stage, loops, machine, *partial):
         vectorize_inner(stage, merged, machine)
 
 
-def _merged_loops(stage: Stage, loops: Sequence[Axis], *apart: Axis) -> list[Axis]:
+def _merged_loops(
+    stage: Stage, loops: Sequence[Axis], machine: Machine, *apart: Axis
+) -> list[Axis]:
     walks = [*analysis.reads(stage), analysis.write(stage)]
     kept = analysis.computed_with(stage) | {loop.var for loop in apart}
-    return merge_contiguous(stage, without_units(loops), walks, kept)
+    merged = merge_contiguous(stage, without_units(loops), walks, kept)
+    lanes = analysis.lanes(stage, machine)
+    if len(merged) < 2 or not is_fixed(merged[-1]) or length(merged[-1]) >= lanes:
+        return merged
+    # Rows shorter than a vector run on into the next, and what is broadcast repeats in a pattern.
+    *outer, rows, row = merged
+    is_dense = all(
+        walk.continues(rows, row) or not (walk.uses(rows) and walk.uses(row)) for walk in walks
+    )
+    if not is_dense or not kept.isdisjoint((rows.var, row.var)) or lanes * length(row) > MAX_VECTOR:
+        return merged
+    return [*outer, *stage.split(stage.fuse(rows, row), lanes * length(row))]
 
 
 def vectorize_inner(stage: Stage, loops: Sequence[Axis], machine: Machine) -> None:
@@ -107,7 +121,7 @@ def _share_out(stage: Stage, loops: Sequence[Axis], cycles: float, machine: Mach
     enough = task_count(cycles, machine) * 2
     for cut in range(len(loops)):
         each = cycles / length(*loops[: cut + 1])
-        if _least(loops[: cut + 1]) >= enough or each <= PARALLEL_CYCLES / 4:
+        if analysis.least_length(*loops[: cut + 1]) >= enough or each <= PARALLEL_CYCLES / 4:
             break
     loop = loops[cut]
     is_last = cut == len(loops) - 1
@@ -129,8 +143,3 @@ def _transposed_loop(stage: Stage, loops: Sequence[Axis]) -> Axis | None:
                 if walk.stride(loop) == 1 and loop.var.extent.hi > NEARBY:
                     return loop
     return None
-
-
-def _least(loops: Sequence[Axis]) -> int:
-    """The iterations that there are for sure; a run-time size is often a batch of 1."""
-    return length(*filter(is_fixed, loops))

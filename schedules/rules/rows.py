@@ -19,7 +19,7 @@ from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map
 from schedules.rules.reductions import ROWS, row_loop, schedule_inner_reduction
 from schedules.rules.rounding import limit_merged_rounding, with_nominal_cores
-from schedules.rules.steps import arrange, in_parallel, task_count
+from schedules.rules.steps import PARALLEL_CYCLES, arrange, in_parallel, pieces_of_each
 from schedules.stage import Stage
 from te import node
 from te.expr import Axis, Size, as_size
@@ -69,7 +69,7 @@ def _cut_into_tasks(group: Group, machine: Machine) -> list[Axis]:
             machine = with_nominal_cores(machine)
 
     *outer, cut = shared
-    pieces = ceil_div(task_count(cycles, machine), length(*outer))
+    pieces = pieces_of_each(outer, cycles, machine)
     step_bytes = length(*main.loops) // length(*shared) * main.tensor.dtype.itemsize
     is_rows = not main.is_reduction or row_loop(main, machine) is not None
     block_size = _rows_in_block if is_rows else _columns_in_block
@@ -86,10 +86,16 @@ def _rows_in_block(
     """Several short rows keep the processor busy while each waits for its reduction."""
     extent, lanes = length(rows), analysis.lanes(main, machine)
     limit = machine.l1_bytes // 32 if group.anchor else machine.l1_bytes // 4 // row_bytes
+    if not is_fixed(rows):  # as few as make a task worth handing over, however many there are
+        row_cycles = analysis.cycles(main, machine) * len(group.stages) / length(*main.axes)
+        wanted = ceil_div(PARALLEL_CYCLES // 2, int(row_cycles) + 1)
+        limit = min(limit, wanted if is_fixed(*analysis.reduce_loops(main)) else lanes)
+        pieces = 1
     if limit >= lanes and extent >= lanes * pieces:
         multiple = lanes
     else:
-        multiple = ROWS if group.anchor or any(map(_reads_several_rows, group.stages)) else 1
+        is_lone = group.anchor is not None and is_fixed(rows)
+        multiple = ROWS if is_lone or any(map(_reads_several_rows, group.stages)) else 1
     return even_factor(extent, min(limit, ceil_div(extent, pieces)), multiple)
 
 
@@ -126,9 +132,14 @@ def _overlap_memory(stage: Stage, loops: list[Axis], machine: Machine) -> bool:
     if not (stage.place and is_slow and is_large and output.dims == stage.op.dims and loops[1:]):
         return False
     lengths = analysis.lengths(stage)
-    if not walks or walks[0].stride(loops[-1]) != 1 or lengths[loops[-1]] < length(loops[-1]):
+    lanes = analysis.lanes(stage, machine)
+    if (
+        not walks
+        or walks[0].stride(loops[-1]) != 1
+        or lengths[loops[-1]] < max(length(loops[-1]), lanes)
+    ):
         return False
-    steps, vectors = stage.split(loops[-1], 4 * analysis.lanes(stage, machine))
+    steps, vectors = stage.split(loops[-1], 4 * lanes)
     arrange(stage, [*loops[:-1], steps, vectors])
     stage.vectorize(vectors)
     stage.prefetch(walks[0].tensor, steps, lengths[loops[-2]], along=loops[-2])
@@ -143,9 +154,9 @@ def _split_long(stage: Stage, machine: Machine) -> Stage | None:
         return None
     main = walks[0]
     spatial = [loop for loop in analysis.spatial_loops(stage) if main.uses(loop)]
-    is_rows, results = row_loop(stage, machine) is not None, length(*spatial)
+    is_rows, results = row_loop(stage, machine) is not None, analysis.least_length(*spatial)
     tasks = results if is_rows else results * stage.tensor.dtype.itemsize // _MIN_STRIP
-    if tasks >= _ENOUGH_TASKS or not is_fixed(*spatial):
+    if tasks >= _ENOUGH_TASKS or not (is_fixed(*spatial) or (is_rows and is_fixed(*terms))):
         return None
     outer = max(terms, key=main.stride)
     others = length(*terms) // length(outer)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from schedules.machine import Machine
-from schedules.rules.analysis import Walk
+from schedules.rules.analysis import Walk, ceil_div, is_fixed, least_length, length
 from schedules.stage import Stage
 from te.errors import ScheduleError
 from te.expr import Axis, Expr
@@ -48,7 +48,8 @@ def in_parallel(stage: Stage, loops: Sequence[Axis], cycles: float) -> Axis:
     if order != stage.loops:
         stage.reorder(*order)
     tasks = stage.fuse(*loops) if loops[1:] else loops[0]
-    if is_worth_threads(cycles):
+    # A run-time size may be of any length, and a single task never leaves the caller's thread.
+    if is_worth_threads(cycles) or not is_fixed(tasks):
         stage.parallel(tasks)
     return tasks
 
@@ -63,6 +64,12 @@ def task_count(cycles: float, machine: Machine) -> int:
         return 1
     each = max(1, min(TASKS_PER_CORE, int(cycles / PARALLEL_CYCLES / machine.cores)))
     return machine.cores * each
+
+
+def pieces_of_each(outer: Sequence[Axis], cycles: float, machine: Machine) -> int:
+    """How many tasks to cut each iteration of `outer` into."""
+    certain = least_length(*outer)
+    return ceil_div(task_count(cycles * certain / length(*outer), machine), certain)
 
 
 def try_repack(

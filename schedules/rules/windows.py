@@ -22,7 +22,7 @@ from schedules.rules.analysis import (
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map
 from schedules.rules.rounding import limit_rounding
-from schedules.rules.steps import arrange, in_parallel, task_count, try_repack
+from schedules.rules.steps import arrange, in_parallel, pieces_of_each, try_repack
 from schedules.stage import Stage
 from te import node
 from te.expr import Axis, Expr, from_index
@@ -102,7 +102,7 @@ def _task_steps(
     """Steps of `axis` that keep a task's input in the first cache, and leave enough tasks."""
     source = analysis.reads(stage)[0].tensor
     step_bytes = max(analysis.size_in_bytes(source) // length(*outer, axis), 1)
-    pieces = ceil_div(task_count(cycles, machine), length(*outer))
+    pieces = pieces_of_each(outer, cycles, machine)
     return min(machine.l1_bytes // 2 // step_bytes, ceil_div(length(axis), pieces))
 
 

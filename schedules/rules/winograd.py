@@ -53,7 +53,9 @@ def _choose(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> _Pla
         return None
     # The form and the size of its tile decide the rounding.
     nominal = min(_plans(anchor, conv, with_nominal_cores(machine)), key=lambda plan: plan.cycles)
-    direct = length(*anchor.loops) / machine.lanes(FLOAT32) / 2
+    batch = [Axis(var) for var in conv.batch]
+    terms = length(*anchor.loops) // length(*batch) * analysis.least_length(*batch)
+    direct = terms / machine.lanes(FLOAT32) / 2
     if nominal.cycles > 0.85 * direct:
         return None
     plans = (plan for plan in _plans(anchor, conv, machine) if plan.size == nominal.size)
@@ -62,7 +64,7 @@ def _choose(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> _Pla
 
 def _plans(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> Iterator[_Plan]:
     lanes = machine.lanes(FLOAT32)
-    batch = length(*map(Axis, conv.batch))
+    batch = analysis.least_length(*map(Axis, conv.batch))
     height, width, channels, features = (
         estimate(var.extent)
         for var in (conv.rows.place, conv.columns.place, conv.channel, conv.feature)

@@ -39,7 +39,9 @@ def check_float(name: str, x: Tensor) -> None:
 
 def check_axis(name: str, axis: Any, rank: int) -> int:
     """`axis` counted from the front."""
-    if not isinstance(axis, int | np.integer) or not -rank <= axis < rank:
+    if not isinstance(axis, int | np.integer):
+        raise DeclarationError(f"{name}: an axis must be one integer, and not {axis!r}")
+    if not -rank <= axis < rank:
         raise DeclarationError(f"{name}: axis {axis!r} does not exist in a tensor of {rank} axes")
     return int(axis) % rank
 

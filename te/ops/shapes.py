@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from te import node
 from te.declare import Shape, as_dims, axes_for
 from te.errors import DeclarationError
 from te.expr import Axis, as_index, as_size, from_index
 from te.index import Index, product, row_major, unravel
 from te.ops.common import check_axes, check_axis, check_tensors, result
-from te.tensor import Tensor
+from te.tensor import Requirement, Tensor
 
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
@@ -22,11 +23,16 @@ def reshape(x: Tensor, shape: Shape) -> Tensor:
         others = as_dims(given[: open_axes[0]] + given[open_axes[0] + 1 :], "reshape")
         given[open_axes[0]] = as_size(count // product(others))
     dims = as_dims(given, "reshape")
-    if product(dims) is not count:
-        raise DeclarationError(f"reshape: {x!r} cannot take the shape {shape}")
+    gap = product(dims) - count
+    fits = Requirement(
+        node.all_of(map(node.nonneg, (gap, -gap))),
+        f"reshape: the {count} elements of {x!r} do not fill the shape {shape}",
+    )
+    if fits.holds is node.FALSE or not gap.vars <= count.vars:
+        raise DeclarationError(fits.message)
     axes = axes_for(dims)
     offset = row_major((axis.index for axis in axes), dims)
-    return result("reshape", axes, x[*map(from_index, unravel(offset, x.dims))])
+    return result("reshape", axes, x[*map(from_index, unravel(offset, x.dims))], [fits])
 
 
 def flatten(x: Tensor, axis: int = 1) -> Tensor:

@@ -1,0 +1,82 @@
+"""Run-time sizes still give threads enough tasks, and odd shapes still give whole vectors."""
+
+import re
+
+import numpy as np
+import pytest
+
+import tensorc
+from schedules.loops import LoopKind
+from tensorc import ops, te
+
+N = te.var("n")
+random = np.random.default_rng(0)
+
+
+def weights(*shape):
+    return te.constant(random.standard_normal(shape, np.float32))
+
+
+def tasks(output, size):
+    """The most iterations of any parallel loop that runs at this size."""
+    sizes = dict.fromkeys(N.node.vars, size)
+    loops = [
+        loop
+        for stage in tensorc.default_schedule(output).stages
+        for loop, kind in stage.kinds.items()
+        if kind is LoopKind.PARALLEL and not stage.is_constant
+    ]
+    return max((loop.extent.evaluate(sizes) for loop in loops), default=1)
+
+
+@pytest.mark.parametrize(
+    ("declare", "shape", "size"),
+    [
+        (ops.exp, (N,), 10**6),
+        (ops.softmax, (N, 10), 10**5),
+        (lambda x: ops.sum(x, 1), (N, 64), 10**4),
+        (lambda x: ops.sum(x, 1), (N, 2 * 10**6), 1),
+        (lambda x: x + weights(3), (N, 3), 10**5),
+        (lambda x: ops.conv(x, weights(64, 3, 7, 7), stride=2, padding=3), (N, 3, 224, 224), 1),
+        (lambda x: ops.max_pool(x, 2, stride=2), (N, 1, 512, 512), 1),
+    ],
+)
+def test_large_work_has_several_tasks(declare, shape, size, monkeypatch):
+    monkeypatch.setattr("targets.c.host.usable_cores", lambda: 4)
+    assert tasks(declare(te.placeholder(shape)), size) >= 4
+
+
+@pytest.mark.parametrize("rows", [1, 4, 5, 64, 700])
+def test_a_run_time_batch_times_constant_weights(rows):
+    w, x = (
+        random.standard_normal((256, 40), np.float32),
+        random.standard_normal((rows, 256), np.float32),
+    )
+    a = te.placeholder((N, 256))
+    result = tensorc.build([a], ops.relu(a @ te.constant(w)))(x)
+    np.testing.assert_allclose(result, np.maximum(x.astype(float) @ w, 0), atol=1e-4)
+
+
+@pytest.mark.parametrize("other", [(3,), (1001, 1)])
+def test_short_rows_fill_whole_vectors(other):
+    x, y = random.standard_normal((1001, 3), np.float32), random.standard_normal(other, np.float32)
+    a, b = te.placeholder(x.shape, name="a"), te.placeholder(other)
+    kernel = tensorc.build([a, b], a * b)
+    np.testing.assert_array_equal(kernel(x, y), x * y)
+    assert f"load_f32x{tensorc.machine().lanes(a.dtype)}(&a[" in kernel.source
+
+
+@pytest.mark.parametrize(
+    ("index", "expected"),
+    [
+        (lambda j: te.maximum(j - 1, 0), lambda x: np.pad(x, [(0, 0), (1, 0)], "edge")[:, :-1]),
+        (lambda j: te.minimum(j + 2, 499), lambda x: np.pad(x, [(0, 0), (0, 2)], "edge")[:, 2:]),
+        (lambda j: (j - 1) % 500, lambda x: np.roll(x, 1, 1)),
+    ],
+)
+def test_clamped_and_wrapped_reads_are_whole_vectors_away_from_the_edge(index, expected):
+    x = random.standard_normal((3, 500), np.float32)
+    a = te.placeholder(x.shape, name="a")
+    kernel = tensorc.build([a], te.compute(x.shape, lambda i, j: a[i, index(j)]))
+    np.testing.assert_array_equal(kernel(x), expected(x))
+    assert re.search(r"for \(int64_t j.*\n.*load_f32x\d+\(&a\[", kernel.source)
