@@ -86,8 +86,8 @@ def test_dlpack_objects(reverse):
 @pytest.mark.parametrize(
     ("arguments", "out", "error", "message"),
     [
-        ((), None, TypeError, "expected 1 inputs"),
-        ((), floats(4), TypeError, "expected 1 inputs"),
+        ((), None, TypeError, "expected the inputs"),
+        ((), floats(4), TypeError, "expected the inputs"),
         ((floats(4), floats(4)), None, TypeError, "got 2"),
         ((floats(4).astype("int32"),), None, TypeError, "'x' must be float32"),
         ((floats(4).astype("float64"),), None, TypeError, "'x' must be float32"),

@@ -32,7 +32,7 @@ def tensor(*shape):
         (lambda: ops.sum(tensor(2), axis=1), DeclarationError, "does not exist"),
         (lambda: ops.sum(tensor(2), axis=(0, -1)), DeclarationError, "repeat"),
         (lambda: ops.max(tensor(0)), DeclarationError, "at least one element"),
-        (lambda: ops.reshape(tensor(6), (4, -1)), DeclarationError, "cannot take"),
+        (lambda: ops.reshape(tensor(6), (4, -1)), DeclarationError, "do not fill"),
         (lambda: ops.transpose(tensor(2, 3), [0]), DeclarationError, "every axis"),
         (lambda: ops.softmax(te.placeholder(2, "int8")), DTypeError, "needs floats"),
         (lambda: ops.conv(tensor(1, 2, 5), tensor(1, 3, 3)), DeclarationError, "needs a weight"),

@@ -34,7 +34,7 @@ def test_bad_declarations():
 @pytest.mark.parametrize(
     ("values", "error", "message"),
     [
-        ([], ArgumentError, "expected 1 inputs"),
+        ([], ArgumentError, "expected the inputs"),
         ([[1.0, 2.0]], ArgumentError, "np.asarray"),
         ([np.zeros(2)], DTypeError, "must be float32"),
         ([np.zeros(0, "float32")], ShapeError, "is negative"),
