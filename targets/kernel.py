@@ -64,7 +64,7 @@ class Kernel:
 
     def __reduce__(self) -> NoReturn:
         raise ArgumentError(
-            "a kernel cannot be pickled; build it in the other process, where it comes from the cache"
+            "a kernel cannot be pickled; build it in the other process, from the cache"
         )
 
     def _call_checked(self, values: Sequence[Any], out: Any) -> Any:

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from codegen import source
 from codegen.dialect import Dialect
 from codegen.prelude import Helper, Prelude, Type
+from codegen.source import render
 from schedules.machine import INSTRUCTION_SETS
 from schedules.rules import apply_defaults
 from targets.c.toolchain import FLAGS, ISA_FLAGS
@@ -109,9 +109,7 @@ def test_x86_helpers_are_the_instructions_of_immintrin(compiler):
                 f"(void)mask; {statement}({text}); }}\n"
                 for side, text in (("ours", f"{name}({arguments})"), ("theirs", theirs))
             )
-    head = source.render(
-        "head", machine=machine, dialect=Dialect(machine), prelude=prelude, reports=False
-    )
+    head = render("head", machine=machine, dialect=Dialect(machine), prelude=prelude, reports=False)
     source = "#include <immintrin.h>\n" + head + "".join(functions.values())
     if compiler == "gcc":  # it would merge functions that are alike
         source = '#pragma GCC optimize "no-ipa-icf"\n' + source

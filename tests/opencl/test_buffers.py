@@ -135,7 +135,7 @@ def test_device_arrays_are_checked(kernel):
         kernel(a, a.view("int32"))
     with pytest.raises(tensorc.ShapeError, match="'y'"):
         kernel(a, a, out=a[:3])
-    with pytest.raises(tensorc.ArgumentError, match="expected 2 inputs"):
+    with pytest.raises(tensorc.ArgumentError, match="expected the inputs"):
         kernel(a)
     with pytest.raises(tensorc.ArgumentError, match="same context"):
         kernel(a, elsewhere)
