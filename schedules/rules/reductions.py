@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from schedules.machine import Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import Walk, even_factor, is_fixed, length, without_units
-from schedules.rules.maps import NEARBY, schedule_map
+from schedules.rules.maps import NEARBY, schedule_inner_map
 from schedules.rules.rounding import limit_rounding
 from schedules.rules.steps import arrange, merge_contiguous
 from schedules.stage import Stage
@@ -156,4 +156,4 @@ def _lay_along(stage: Stage, walk: Walk, machine: Machine) -> None:
     if len(loads) == 1 and not walk.indirect and tensor.ndim == 2 and is_whole:
         copy = schedule[schedule.cache_read(tensor, readers=stage)]
         copy.reorder_storage(*(copy.axes[dim] for dim in reversed(schedule.storage_order(tensor))))
-        schedule_map(copy, machine)
+        schedule_inner_map(copy, analysis.stored_axes(copy), machine)  # too small for threads

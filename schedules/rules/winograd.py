@@ -21,6 +21,7 @@ from te.expr import Axis
 _CHANNEL_BLOCK = 64  # of a transform, so that its middle step stays in the first cache
 _FEWEST_CHANNELS = 8
 _BYTES_PER_CYCLE = 8  # that a core gets from the last cache
+_LAST_CACHE = 32 * 2**20  # bytes; nearing this, more and more comes from main memory
 
 
 class _Plan(NamedTuple):
@@ -77,11 +78,14 @@ def _plans(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> Itera
         if not analysis.is_constant(anchor, [conv.weight]):
             transforms += weight_bytes / 2
         # What does not stay in the second cache comes from the last, partly while multiplying.
-        streamed = weight_bytes / _BYTES_PER_CYCLE if weight_bytes > machine.l2_bytes // 2 else 0
+        streamed = 0.0
+        if weight_bytes > machine.l2_bytes // 2:
+            streamed = weight_bytes / _BYTES_PER_CYCLE * (1 + weight_bytes / _LAST_CACHE)
         spilled = batch * down * row_bytes * 2 / _BYTES_PER_CYCLE
 
         tallest = min(down, max(machine.l2_bytes * 3 // 4 // row_bytes, 1))
-        for band in (None, *range(1, tallest + 1)):
+        # A shorter last band would leave the register tiles more than one kind of edge.
+        for band in (None, *(band for band in range(1, tallest + 1) if down % band == 0)):
             if band is None:
                 rows, passes, stays = batch * down * across, 1, False
             else:
