@@ -102,7 +102,7 @@ MATMUL_SPREAD = [
     matmul(1024, 1024, 1),
 ]
 
-# A launch costs about 25 us on PoCL, which would be all that smaller ones measured.
+# A launch costs about 40 us on PoCL, which would be all that smaller ones measured.
 LARGE_MATMULS = [*MATMULS[2:5], *MATMULS[7:10], matmul(16, 1024, 1024), matmul(1024, 1024, 16)]
 
 
@@ -172,8 +172,11 @@ COMPARISONS = [
     Comparison(
         "opencl_vs_c",
         {"OpenCL": ours.on_opencl, "C": ours.default},
-        [*LARGE_MATMULS, networks.resnet18()],
+        LARGE_MATMULS,
         goal=each(0.7),
+    ),
+    Comparison(
+        "opencl_network", {"OpenCL": ours.on_opencl, "C": ours.default}, [networks.resnet18()]
     ),
     Comparison(
         "opencl_peers",

@@ -1,6 +1,6 @@
 """Classifies a photograph with ResNet-18, compiled into one call.
 
-    python -m examples.resnet18 [PHOTOGRAPH]
+    python -m examples.resnet18 [PHOTOGRAPH] [--target opencl]
 
 Needs huggingface_hub, safetensors and pillow, and scikit-image for the default photograph.
 The first run downloads the trained weights, 47 MB.
@@ -100,12 +100,14 @@ def preprocess(photograph: Image.Image) -> NDArray[np.float32]:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Classify a photograph with ResNet-18.")
     parser.add_argument("photograph", nargs="?", type=Path, help="default: a cat")
-    pixels = preprocess(load_photograph(parser.parse_args().photograph))
+    parser.add_argument("--target", choices=["c", "opencl"], default="c")
+    arguments = parser.parse_args()
+    pixels = preprocess(load_photograph(arguments.photograph))
     labels = load_labels()
 
     image, logits = declare(load_weights())
     start = time.perf_counter()
-    classify = tensorc.build([image], ops.softmax(logits))
+    classify = tensorc.build([image], ops.softmax(logits), arguments.target)
     built = time.perf_counter()
     probabilities = classify(pixels)[0]
     done = time.perf_counter()
