@@ -275,14 +275,14 @@ def power(base: Value, exponent: Value) -> Expr:
     return call("power", base, exponent)
 
 
-_POWERS: dict[float, Callable[[Any], Any]] = {
+_POWERS: dict[float, Callable[[Expr], Expr]] = {
     1: lambda x: x,
     2: lambda x: x * x,
     3: lambda x: x * x * x,
     4: lambda x: (x * x) * (x * x),
 }
 # NumPy's `**` takes these shortcuts too, and they differ from pow at -0 and -inf.
-_FLOAT_POWERS: dict[float, Callable[[Any], Any]] = {
+_FLOAT_POWERS: dict[float, Callable[[Expr], Expr]] = {
     -1: lambda x: 1 / x,
     0.5: lambda x: call("sqrt", x),
 }
