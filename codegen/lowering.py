@@ -6,24 +6,22 @@ from collections.abc import Sequence
 
 from codegen import ir
 from codegen.grid import Grid
-from codegen.ir import Allocate, Barrier, Block, Kernel, Prefetch, Program
+from codegen.ir import Allocate, Barrier, Block, Kernel, Program
 from codegen.nesting import Context, Loop, nest
 from codegen.overhang import overhang
+from codegen.prefetches import prefetch
 from codegen.reductions import Elements, ReductionLowering
 from codegen.storage import Storage, whole
 from schedules.bindings import Binding
 from schedules.loops import Fuse, LoopKind, solve_axes
-from schedules.machine import CACHE_LINE, Machine
+from schedules.machine import Machine
 from schedules.nests import Nest, infer_nests
 from schedules.schedule import Schedule
 from schedules.stage import Stage
 from te import dtypes, node
 from te.index import Atom, Index, Var
 from te.node import Node, Op
-from te.ranges import span
 from te.tensor import Tensor
-
-_UNROLLED_PREFETCHES = 16
 
 
 def lower(
@@ -103,7 +101,10 @@ class _Lowering:
                         reads = [node.load(tensor, result.position)]
                     ahead = {own.actual[along]: own.actual[along].index + distance}
                     later = (node.substitute(read, ahead) for read in reads)
-                    block = ir.join(self._prefetch(read, context) for read in later) + block
+                    order = [own.actual[var] for var in stage.loop_vars]
+                    inside = order[stage.loop_vars.index(along) + 1 :]
+                    touches = (prefetch(x, self.storage(tensor), inside, context) for x in later)
+                    block = ir.join(touches) + block
             return block
 
         store_guards: list[Index] = []
@@ -199,22 +200,6 @@ class _Lowering:
         """Whether `tensor` has a buffer yet when an iteration of `loop` starts."""
         later = [(stage, var) for var in stage.loop_vars[stage.loop_vars.index(loop) :]]
         return all(producer.place not in later for producer in self.schedule.producers([tensor]))
-
-    def _prefetch(self, read: Node, context: Context) -> Block:
-        """Touch each cache line that `read` covers as the loops that are not open yet run."""
-        if read.op is not Op.LOAD or any(index.op is not Op.INDEX for index in read.args[1:]):
-            return ()
-        storage = self.storage(read.attr)
-        position, loops = [], []
-        for dim, index in enumerate(read.args[1:]):
-            base, width = span(index.attr, context.unbound(index.attr))
-            step = CACHE_LINE // storage.dtype.itemsize if dim == storage.order[-1] else 1
-            var = Var("line", width // step + 1)
-            position.append(base + var.index * step)
-            short = var.extent.hi <= _UNROLLED_PREFETCHES
-            loops.append(Loop(var, LoopKind.UNROLLED if short else LoopKind.SERIAL))
-        touch = (Prefetch(storage.element(position)),)
-        return nest(loops, context._replace(guards=()), lambda _: touch)
 
     def _name_fused_parts(self, own: Nest) -> None:
         values, _ = solve_axes(own.stage.relations, own.actual)

@@ -104,8 +104,9 @@ class Stage(Arrangement):
         """In each iteration, prefetch what is read of `tensor` `offset` iterations later.
 
         Given `along`, a loop further out, it is what this iteration will read when that loop is
-        `offset` further on. That spreads a large prefetch over time. `tensor` may also be the one
-        that this stage is computed for, if it has the same shape: that readies it for writing.
+        `offset` further on. That spreads a large prefetch over time, and over the steps of a loop
+        in between that repeats the reads. `tensor` may also be the one that this stage is computed
+        for, if it has the same shape: that readies it for writing.
         """
         loop = self.loop(axis, "prefetch at")
         step = f"prefetch at {loop.name!r}"

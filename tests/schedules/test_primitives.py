@@ -1,5 +1,6 @@
 """Each primitive gives the loops that it promises, and the same values."""
 
+import re
 import textwrap
 
 import numpy as np
@@ -233,3 +234,24 @@ def test_specialize(size):
     s[short].vectorize(s[short].axes[1])
     assert [line for line in str(s).splitlines() if line[0] != " "] == ["if n < 3:", "if n >= 3:"]
     assert_keeps_meaning([a, b], s, n=size)
+
+
+@pytest.mark.parametrize("rows", [2, 3, 4])
+def test_steps_that_repeat_a_read_share_its_prefetch(rows):
+    a, b = te.placeholder((rows, 8), name="a"), te.placeholder((5, 8, 16), name="b")
+    k = te.reduce_axis(8, name="k")
+    c = te.compute((5, rows, 16), lambda j, i, x: te.sum(a[i, k] * b[j, k, x], k))
+    s = Schedule(c)
+    j, _, x = s[c].axes
+    s[c].reorder(k, x)
+    s[c].prefetch(b, k, along=j)
+    assert_keeps_meaning([a, b], s)
+
+    source = tensorc.build([a, b], c, schedule=s, target="c").source
+    (address,) = re.findall(r"__builtin_prefetch\(&b\[(.*)\]\)", source)
+    fetched = [eval(address, {"j": 0, "i": i, "k": k}) for i in range(rows) for k in range(8)]
+    assert fetched == sorted(set(fetched))
+    assert set(range(8, 16)) <= {element // 16 for element in fetched} <= set(range(8, 24))
+
+    s[c].vectorize(j)  # which runs innermost, so it is not open where the prefetch is
+    assert_keeps_meaning([a, b], s)
