@@ -102,9 +102,10 @@ def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) ->
     # Rows that come from main memory arrive in time only as one stream, with prefetches.
     is_far = height * depth * itemsize > _FAR * machine.l2_bytes and width >= 2 * MAX_WIDTH
     is_awkward = is_across or is_far or not is_plain(other)
-    copies_rows = not is_window and is_awkward and width > tile.columns
+    has_constant_rows = analysis.is_constant(anchor, [other])
+    copies_rows = not is_window and is_awkward and (width > tile.columns or has_constant_rows)
     fixed = 0.0
-    if (copies_rows or (is_across and not is_window)) and not analysis.is_constant(anchor, [other]):
+    if (copies_rows or (is_across and not is_window)) and not has_constant_rows:
         fixed += height * depth * _copy_cost(row_source, terms[-1], rows)
     transposes = stored.stride(columns[-1]) != 1
     if transposes and (result.is_output or result.variant_of):

@@ -21,7 +21,7 @@ from schedules.rules.operands import factors, own_axes, split_groups
 from schedules.rules.rounding import LONGEST_PLAIN_SUM
 from schedules.rules.rows import schedule_rows
 from schedules.rules.steps import PARALLEL_CYCLES, arrange, in_parallel, try_repack
-from schedules.rules.tiles import prefetch_panels, sum_in_registers
+from schedules.rules.tiles import Reuse, prefetch_panels, sum_in_registers
 from schedules.rules.windows import copy_padded, is_plain
 from schedules.stage import Stage
 from te import node
@@ -127,11 +127,11 @@ def _tile(
     tasks = in_parallel(result, [*batch, *order], plan.blocks.cycles * machine.cores)
     if place is not None:
         worker.compute_at(result, place if inner.depth is None else tasks)
-    if inner.packed_rows and not plan.panels_first:
+    if inner.packed_rows and (inner.packed_rows.is_constant or not plan.panels_first):
         prefetch_panels(worker, inner.packed_rows.tensor, inner.term, machine)
     if packed and packed.is_constant:
         schedule_map(packed, machine)
-        prefetch_panels(worker, packed.tensor, inner.term, machine)
+        prefetch_panels(worker, packed.tensor, inner.term, machine, inner.reuse)
     elif packed:
         packed.compute_at(*((result, tasks) if inner.depth is None else (worker, inner.depth)))
         _schedule_pack(packed, machine)
@@ -153,6 +153,7 @@ class _Inner(NamedTuple):
     packed_rows: Stage | None
     depth: Axis | None  # the loop over the parts of the sum that are packed in turn
     term: Axis | None  # the innermost reduce loop
+    reuse: Reuse | None
 
 
 def _multiply(
@@ -176,7 +177,8 @@ def _multiply(
         depth, terms[0] = stage.split(terms[0], max(plan.blocks.depth // length(*terms[1:]), 1))
         outer.insert(0, depth)
     term = sum_in_registers(stage, outer, terms, tile_rows, tile_columns)
-    return _Inner(packed, packed_rows, depth, term)
+    reuse = Reuse(panels, tiles) if plan.panels_first else None
+    return _Inner(packed, packed_rows, depth, term, reuse)
 
 
 def _is_open(stage: Stage) -> bool:

@@ -57,6 +57,9 @@ def row_loop(stage: Stage, machine: Machine) -> Axis | None:
 
 def schedule_inner_reduction(stage: Stage, loops: Sequence[Axis], machine: Machine) -> None:
     """Schedule the reduce loops together with the spatial `loops`, which are the innermost."""
+    if not without_units(analysis.reduce_loops(stage)):  # one term, as in an outer product
+        schedule_inner_map(stage, loops, machine)
+        return
     lengths = analysis.lengths(stage)
     is_rows = row_loop(stage, machine) is not None
     walks = analysis.reads(stage)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from schedules.machine import Machine
-from schedules.rules.analysis import ceil_div, estimate, size_in_bytes
+from schedules.rules.analysis import ceil_div, estimate, is_fixed, length, size_in_bytes
 from schedules.rules.rounding import limit_rounding
 from schedules.rules.steps import arrange
 from schedules.stage import Stage
@@ -17,12 +17,20 @@ _LATENCY = 4  # cycles of a multiply-add; two start in each cycle, and so do two
 _MAX_ROWS = 8  # rows a power of two apart share a set of the first cache, which has no more ways
 _MAX_VECTORS = 4
 _PREFETCH_BYTES = 2560
+_SHARING_TILES = 3  # with fewer, the kernel waits for memory whatever the pace
 
 
 class Tile(NamedTuple):
     rows: int
     columns: int
     cycles: float  # for one term of every result
+
+
+class Reuse(NamedTuple):
+    """A loop over panels, and inside it the loop over the tiles that read each."""
+
+    panels: Axis
+    tiles: Axis
 
 
 def choose_tile(rows: int, columns: int, lanes: int, machine: Machine) -> Tile:
@@ -70,8 +78,17 @@ def sum_in_registers(
     return levels[-1] if levels else None
 
 
-def prefetch_panels(stage: Stage, panels: Tensor, loop: Axis | None, machine: Machine) -> None:
-    """Fetch ahead the panels that are too large to stay in the second cache between calls."""
-    if loop is not None and size_in_bytes(panels) > machine.l2_bytes:
+def prefetch_panels(
+    stage: Stage, panels: Tensor, loop: Axis | None, machine: Machine, reuse: Reuse | None = None
+) -> None:
+    """Fetch ahead the panels that are too large to stay in the second cache between calls.
+
+    Where several tiles read a panel in turn, they share the fetching of the next one.
+    """
+    if loop is None or size_in_bytes(panels) <= machine.l2_bytes:
+        return
+    if reuse and is_fixed(reuse.tiles) and length(reuse.tiles) >= _SHARING_TILES:
+        stage.prefetch(panels, loop, along=reuse.panels)
+    else:
         step = estimate(panels.dims[-1]) * panels.dtype.itemsize
         stage.prefetch(panels, loop, max(_PREFETCH_BYTES // step, 1))

@@ -13,7 +13,7 @@ from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map
 from schedules.rules.rounding import with_nominal_cores
 from schedules.rules.steps import arrange, in_parallel
-from schedules.rules.tiles import Tile, choose_tile, prefetch_panels, sum_in_registers
+from schedules.rules.tiles import Reuse, Tile, choose_tile, prefetch_panels, sum_in_registers
 from schedules.stage import Stage
 from te.dtypes import FLOAT32
 from te.expr import Axis
@@ -158,6 +158,6 @@ def _multiply(product: Stage, weight: Stage, taps: Stage, plan: _Plan, machine: 
     schedule_map(taps, machine)
     schedule_map(packed, machine)
     innermost = sum_in_registers(product, [u, v, panels, tiles], [channel], rows, columns)
-    prefetch_panels(product, packed.tensor, innermost, machine)
+    prefetch_panels(product, packed.tensor, innermost, machine, Reuse(panels, tiles))
     if plan.band is None:
         in_parallel(product, [u, v], plan.cycles)

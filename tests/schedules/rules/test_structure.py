@@ -1,5 +1,6 @@
 """The rules go by the structure of a formula, and take time in proportion to the graph."""
 
+import re
 import sys
 from dataclasses import replace
 
@@ -151,3 +152,16 @@ def calls_to_schedule(outputs, machine):
 def test_time_is_nearly_linear(graph, count, machine):
     whole, half = (calls_to_schedule(graph(n), machine) for n in (count, count // 2))
     assert whole < 2.3 * half
+
+
+def test_an_outer_product_is_vectorized_along_the_rows_of_its_result():
+    c = ops.matmul(te.placeholder((3000, 1)), te.placeholder((1, 2000)))
+    assert re.search(r"for j\w* in range\(\d+\):  # vectorized", str(scheduled(c, MACHINE)))
+
+
+@pytest.mark.parametrize("rows", [8, 16, 24, 48])
+def test_large_weights_are_packed_and_prefetched_whichever_way_round_they_run(rows):
+    c = ops.matmul(te.placeholder((rows, 4096)), weights(4096, 1024))
+    stage = next(x for x in scheduled(c, MACHINE).stages if x.is_reduction)
+    (prefetch,) = stage.prefetches
+    assert stage.schedule[prefetch.tensor].is_constant
