@@ -1,37 +1,91 @@
 """The operator library. Each operator is declared as tensor expressions, as a user's would be."""
 
-from te.ops.arithmetic import (
-    abs,
-    add,
-    astype,
-    divide,
-    erf,
-    exp,
-    log,
-    maximum,
-    minimum,
-    multiply,
-    negative,
-    pow,
-    relu,
-    sigmoid,
-    softplus,
-    sqrt,
-    subtract,
-    tanh,
-    where,
+# ruff: noqa: F403
+from te.ops import (
+    activations,
+    arithmetic,
+    blocks,
+    convolution,
+    creation,
+    detection,
+    images,
+    indexing,
+    linalg,
+    logic,
+    mathematics,
+    normalization,
+    patches,
+    pooling,
+    quantization,
+    recurrent,
+    reductions,
+    regions,
+    sampling,
+    scans,
+    segments,
+    sequences,
+    shapes,
+    slicing,
+    sorting,
+    suppression,
+    transformers,
 )
-from te.ops.convolution import conv
-from te.ops.linalg import dense, matmul
-from te.ops.normalization import batch_norm, layer_norm, softmax
-from te.ops.pooling import avg_pool, global_avg_pool, global_max_pool, max_pool
-from te.ops.reductions import argmax, argmin, logsumexp, max, mean, min, sum
-from te.ops.shapes import flatten, reshape, transpose
+from te.ops.activations import *
+from te.ops.arithmetic import *
+from te.ops.blocks import *
+from te.ops.convolution import *
+from te.ops.creation import *
+from te.ops.detection import *
+from te.ops.images import *
+from te.ops.indexing import *
+from te.ops.linalg import *
+from te.ops.logic import *
+from te.ops.mathematics import *
+from te.ops.normalization import *
+from te.ops.patches import *
+from te.ops.pooling import *
+from te.ops.quantization import *
+from te.ops.recurrent import *
+from te.ops.reductions import *
+from te.ops.regions import *
+from te.ops.sampling import *
+from te.ops.scans import *
+from te.ops.segments import *
+from te.ops.sequences import *
+from te.ops.shapes import *
+from te.ops.slicing import *
+from te.ops.sorting import *
+from te.ops.suppression import *
+from te.ops.transformers import *
 
-__all__ = [
-    "abs", "add", "argmax", "argmin", "astype", "avg_pool", "batch_norm", "conv", "dense", "divide",
-    "erf", "exp", "flatten", "global_avg_pool", "global_max_pool", "layer_norm", "log", "logsumexp",
-    "matmul", "max", "max_pool", "maximum", "mean", "min", "minimum", "multiply", "negative", "pow",
-    "relu", "reshape", "sigmoid", "softmax", "softplus", "sqrt", "subtract", "sum", "tanh",
-    "transpose", "where",
-]  # fmt: skip
+# In the order of the reference.
+FAMILIES = (
+    arithmetic,
+    logic,
+    mathematics,
+    activations,
+    reductions,
+    normalization,
+    creation,
+    shapes,
+    blocks,
+    slicing,
+    indexing,
+    linalg,
+    transformers,
+    convolution,
+    patches,
+    pooling,
+    quantization,
+    images,
+    regions,
+    detection,
+    suppression,
+    scans,
+    sorting,
+    segments,
+    sequences,
+    recurrent,
+    sampling,
+)
+__all__ = sorted(name for family in FAMILIES for name in family.__all__)

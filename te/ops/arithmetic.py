@@ -11,6 +11,28 @@ from te.declare import elementwise
 from te.expr import Expr, Value, power, promote
 from te.tensor import Tensor
 
+__all__ = [
+    "abs",
+    "add",
+    "astype",
+    "divide",
+    "erf",
+    "exp",
+    "log",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negative",
+    "pow",
+    "relu",
+    "sigmoid",
+    "softplus",
+    "sqrt",
+    "subtract",
+    "tanh",
+    "where",
+]
+
 Operand: TypeAlias = "Tensor | Value"
 
 

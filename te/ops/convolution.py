@@ -11,6 +11,8 @@ from te.ops.linalg import bias_at, dot
 from te.ops.windows import Padding, PerAxis, per_axis, read, slide, spatial_rank
 from te.tensor import Tensor
 
+__all__ = ["conv"]
+
 
 def conv(
     x: Tensor,

@@ -13,6 +13,8 @@ from te.index import Var
 from te.ops.common import check_tensors, result, widened
 from te.tensor import Tensor
 
+__all__ = ["dense", "matmul"]
+
 
 def matmul(a: Tensor, b: Tensor) -> Tensor:
     """The matrix product, with NumPy's rules for vectors and for leading batch axes."""

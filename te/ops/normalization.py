@@ -14,6 +14,8 @@ from te.ops.reductions import average, reduce
 from te.tensor import Tensor
 from te.text import show_shape
 
+__all__ = ["batch_norm", "layer_norm", "softmax"]
+
 # A NaN spoils its row through exp anyway, so the quicker maximum that may miss one will do.
 _plain_max = reduction.comm_reducer(
     lambda a, b: functions.if_then_else(a > b, a, b), -float("inf"), "max"

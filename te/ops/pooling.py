@@ -11,6 +11,8 @@ from te.ops.common import check_float, check_tensors, result, widened
 from te.ops.windows import Padding, PerAxis, Window, per_axis, read, slide, spatial_rank
 from te.tensor import Tensor
 
+__all__ = ["avg_pool", "global_avg_pool", "global_max_pool", "max_pool"]
+
 
 def max_pool(
     x: Tensor,

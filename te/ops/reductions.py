@@ -13,6 +13,8 @@ from te.index import ONE, Var, product
 from te.ops.common import check_axes, check_float, check_tensors, result, widened
 from te.tensor import Requirement, Tensor
 
+__all__ = ["argmax", "argmin", "logsumexp", "max", "mean", "min", "sum"]
+
 Axes: TypeAlias = "int | Sequence[int] | None"
 
 

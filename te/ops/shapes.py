@@ -12,6 +12,8 @@ from te.index import Index, product, row_major, unravel
 from te.ops.common import check_axes, check_axis, check_tensors, result
 from te.tensor import Requirement, Tensor
 
+__all__ = ["flatten", "reshape", "transpose"]
+
 
 def reshape(x: Tensor, shape: Shape) -> Tensor:
     """The same elements in row-major order. One extent may be -1, and is then inferred."""

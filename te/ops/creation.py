@@ -1,0 +1,3 @@
+"""Tensors made from a shape."""
+
+__all__: list[str] = []

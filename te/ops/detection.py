@@ -1,0 +1,3 @@
+"""Anchors and boxes."""
+
+__all__: list[str] = []

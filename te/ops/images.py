@@ -1,0 +1,3 @@
+"""Resizing and colour."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Exponentials, trigonometry and rounding."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Images as patches."""
+
+__all__: list[str] = []

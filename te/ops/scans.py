@@ -1,0 +1,3 @@
+"""Running totals, and selection by them."""
+
+__all__: list[str] = []

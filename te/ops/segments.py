@@ -1,0 +1,3 @@
+"""Reductions over segments."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Sequences, and streams with state."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Slicing, joining, padding and tiling."""
+
+__all__: list[str] = []
