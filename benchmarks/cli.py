@@ -35,8 +35,9 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--family", choices=["cpu", "gpu"], help="force these OpenCL schedules")
     arguments = parser.parse_args()
-    if arguments.rounds < 1:
-        parser.error("--rounds must be at least 1")
+    is_checking = arguments.rounds == 0 and "operators_" in "".join(arguments.patterns)
+    if arguments.rounds < 1 and not is_checking:
+        parser.error("--rounds must be at least 1, or 0 to only build and check the operators")
     return arguments
 
 

@@ -101,7 +101,7 @@ def _processor() -> str:
 
 
 def _print_line(label: str, cells: Sequence[str], note: str = "") -> None:
-    line = f"{label:<32}" + "".join(f"{cell:>13}" for cell in cells) + f"  {note}"
+    line = f"{label[:44]:<44}" + "".join(f"{cell:>13}" for cell in cells) + f"  {note}"
     print(line.rstrip(), flush=True)
 
 

@@ -1,0 +1,1 @@
+"""Every operator at a small and a large size. Each module lists those of one family."""

@@ -1,0 +1,81 @@
+"""The table of operators: all of it on the evaluator, and a seeded slice of it compiled.
+
+TENSORC_TEST_ALL=1 compiles it all. Tests are named by family, as in `-k "compiled and pooling"`,
+and TENSORC_TEST_CALLS=pattern keeps only the cases whose text has that pattern.
+"""
+
+import itertools
+import os
+import random
+import re
+
+import pytest
+
+import tensorc
+from tensorc import ops, te
+from tests.operators.table import all_cases
+
+BATCH = 12  # a build is slow to start, so several cases share one
+SLICE = 6  # compiled cases of each family
+CALLS = os.environ.get("TENSORC_TEST_CALLS")
+CASES = [case for case in all_cases() if re.search(CALLS or "", case.text)]
+WORKING = [case for case in CASES if not case.fails]
+FAILING = [case for case in CASES if case.fails]
+REFUSED = [case for case in FAILING if isinstance(case.fails[0], tuple)]
+FAILED_CALLS = [case for case in FAILING if not isinstance(case.fails[0], tuple)]
+
+
+def chosen(cases, count):
+    is_whole = CALLS or os.environ.get("TENSORC_TEST_ALL") == "1" or len(cases) <= count
+    return cases if is_whole else random.Random(0).sample(cases, count)
+
+
+def batches():
+    for family, group in itertools.groupby(WORKING, lambda case: case.family):
+        cases = chosen(list(group), SLICE)
+        for first in range(0, len(cases), BATCH):
+            yield pytest.param(cases[first : first + BATCH], id=f"{family}-{first}")
+
+
+@pytest.mark.parametrize("case", WORKING, ids=str)
+def test_evaluated(case):
+    case.check(te.evaluate(*case.declare(), *case.arrays))
+
+
+@pytest.mark.parametrize("cases", batches())
+def test_compiled(cases, target):
+    inputs, outputs = zip(*(case.declare() for case in cases), strict=True)
+    kernel = tensorc.build(sum(inputs, []), sum(outputs, ()), target)
+    results = iter(kernel(*(x for case in cases for x in case.arrays)))
+    failures = []
+    for case, own in zip(cases, outputs, strict=True):
+        try:
+            case.check(list(itertools.islice(results, len(own))))
+        except AssertionError as error:
+            failures.append(f"{case}: {error}")
+    assert not failures, "\n\n".join(failures)
+
+
+@pytest.mark.parametrize("case", REFUSED, ids=str)
+def test_refused(case):
+    with pytest.raises(case.fails[0], match=case.fails[1]):
+        case.declare()
+
+
+@pytest.mark.parametrize("case", FAILED_CALLS, ids=str)
+def test_evaluated_call_fails(case):
+    declared = case.declare()
+    with pytest.raises(case.fails[0], match=case.fails[1]):
+        te.evaluate(*declared, *case.arrays)
+
+
+@pytest.mark.parametrize("case", chosen(FAILED_CALLS, SLICE), ids=str)
+def test_compiled_call_fails(case, target):
+    kernel = tensorc.build(*case.declare(), target)
+    with pytest.raises(case.fails[0], match=case.fails[1]):
+        kernel(*case.arrays)
+
+
+def test_every_operator_has_cases():
+    tested = {name for case in all_cases() if not case.fails for name in case.operators}
+    assert sorted(set(ops.__all__) - tested) == []
