@@ -1,89 +1,126 @@
-"""Elementwise operators, with NumPy's broadcasting and promotion."""
+"""Arithmetic and conversions, with NumPy's broadcasting and promotion."""
 
 from __future__ import annotations
 
+import functools
 import operator
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any
 
-from te import functions
+from te import dtypes, functions
 from te.declare import elementwise
-from te.expr import Expr, Value, power, promote
+from te.dtypes import BOOL, UINT8
+from te.errors import DeclarationError, DTypeError
+from te.expr import Expr, Value, as_expr, power, promote
+from te.functions import if_then_else
+from te.ops.common import check_tensors
+from te.ops.layouts import channels_first, in_layout
+from te.ops.pointwise import Operand, binary, per_channel, rounded_once, unary
 from te.tensor import Tensor
 
 __all__ = [
-    "abs",
-    "add",
-    "astype",
-    "divide",
-    "erf",
-    "exp",
-    "log",
-    "maximum",
-    "minimum",
-    "multiply",
-    "negative",
-    "pow",
-    "relu",
-    "sigmoid",
-    "softplus",
-    "sqrt",
-    "subtract",
-    "tanh",
-    "where",
-]
-
-Operand: TypeAlias = "Tensor | Value"
+    "abs", "add", "add_n", "astype", "bias_add", "bitcast", "clip", "copy", "divide",
+    "floor_divide", "fma", "fmod", "maximum", "minimum", "multiply", "negative", "pow",
+    "reciprocal", "remainder", "sign", "square", "squared_difference", "stop_gradient", "subtract",
+]  # fmt: skip
 
 
-def _unary(name: str, function: Callable[..., Any], doc: str) -> Callable[[Operand], Tensor]:
-    def apply(x: Operand, /) -> Tensor:
-        return elementwise(function, x, name=name)
-
-    apply.__name__, apply.__doc__ = name, doc
-    return apply
+def _sign(value: Value) -> Expr:
+    x = Expr(promote("sign", [value])[0])
+    positive = if_then_else(x > 0, 1, x)
+    return positive if x.dtype.kind == "u" else if_then_else(x < 0, -1, positive)
 
 
-def _binary(
-    name: str, function: Callable[..., Any], doc: str
-) -> Callable[[Operand, Operand], Tensor]:
-    def apply(a: Operand, b: Operand, /) -> Tensor:
-        return elementwise(function, a, b, name=name)
-
-    apply.__name__, apply.__doc__ = name, doc
-    return apply
+def _truncated_quotient(a: Value, b: Value) -> Any:
+    x, y = map(Expr, promote("floor_divide", (a, b)))
+    if dtypes.is_float(x.dtype):
+        return rounded_once(lambda p, q: functions.trunc(p / q))(x, y)
+    floored = x // y
+    return if_then_else((floored < 0) & (floored * y != x), floored + 1, floored)
 
 
-def _softplus(value: Value) -> Any:
-    x = Expr(promote("exp", [value])[0])  # negating an integer could wrap
-    return functions.maximum(x, 0) + functions.log1p(functions.exp(-functions.abs(x)))
+add = binary("add", operator.add, "`a + b`.")
+subtract = binary("subtract", operator.sub, "`a - b`.")
+multiply = binary("multiply", operator.mul, "`a * b`.")
+floor_divide = binary(
+    "floor_divide", operator.floordiv, "`a // b`, rounded down. An integer divided by 0 gives 0."
+)
+remainder = binary("remainder", operator.mod, "`a % b`, with the sign of `b`: 2 for -7 and 3.")
+fmod = binary("fmod", functions.fmod, "The remainder with the sign of `a`: -1 for -7 and 3.")
+pow = binary("pow", power, "`a ** b`. A negative power of an integer is truncated.")
+maximum = binary("maximum", functions.maximum, "The larger operand, or NaN if either is.")
+minimum = binary("minimum", functions.minimum, "The smaller operand, or NaN if either is.")
+squared_difference = binary(
+    "squared_difference", rounded_once(lambda a, b: (a - b) ** 2), "`(a - b) ** 2`."
+)
+
+negative = unary("negative", operator.neg, "`-x`.")
+abs = unary("abs", functions.abs, "The magnitude.")
+sign = unary("sign", _sign, "-1, 0 or 1 in the type of `x`, or NaN for NaN.")
+square = unary("square", lambda x: x * x, "`x * x`.")
+reciprocal = unary("reciprocal", lambda x: 1 / x, "`1 / x`. That of an integer is a float64.")
+copy = unary("copy", as_expr, "The same values. It costs nothing unless it is an output.")
+stop_gradient = unary(
+    "stop_gradient", as_expr, "The same values. Nothing here takes gradients, so it is `copy`."
+)
 
 
-add = _binary("add", operator.add, "`a + b`.")
-subtract = _binary("subtract", operator.sub, "`a - b`.")
-multiply = _binary("multiply", operator.mul, "`a * b`.")
-divide = _binary("divide", operator.truediv, "`a / b`.")
-pow = _binary("pow", power, "`a ** b`.")
-maximum = _binary("maximum", functions.maximum, "The larger operand, or NaN if either is.")
-minimum = _binary("minimum", functions.minimum, "The smaller operand, or NaN if either is.")
+def divide(a: Operand, b: Operand, /, *, truncate: bool = False) -> Tensor:
+    """`a / b`, which is a float64 for integers.
 
-negative = _unary("negative", operator.neg, "`-x`.")
-abs = _unary("abs", functions.abs, "The magnitude.")
-sqrt = _unary("sqrt", functions.sqrt, "The square root.")
-exp = _unary("exp", functions.exp, "e to the power `x`.")
-log = _unary("log", functions.log, "The natural logarithm.")
-tanh = _unary("tanh", functions.tanh, "The hyperbolic tangent.")
-erf = _unary("erf", functions.erf, "The error function.")
-sigmoid = _unary("sigmoid", functions.sigmoid, "`1 / (1 + exp(-x))`.")
-relu = _unary("relu", lambda x: functions.maximum(x, 0), "`maximum(x, 0)`.")
-softplus = _unary("softplus", _softplus, "`log(1 + exp(x))`, without overflow.")
+    With `truncate` the quotient is rounded toward zero and integers keep their type, as in C:
+    -7 and 2 give -3. An integer divided by 0 then gives 0.
+    """
+    return elementwise(_truncated_quotient if truncate else operator.truediv, a, b, name="divide")
+
+
+def fma(a: Operand, b: Operand, c: Operand, /) -> Tensor:
+    """`a * b + c`, with one rounding on machines that have the instruction."""
+    return elementwise(rounded_once(functions.fma), a, b, c, name="fma")
+
+
+def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> Tensor:
+    """`minimum(maximum(x, min), max)`. A bound is a number, a tensor that broadcasts, or None."""
+    raised = x if min is None else elementwise(functions.maximum, x, min, name="clip")
+    if max is None:
+        return elementwise(as_expr, raised, name="clip")
+    return elementwise(functions.minimum, raised, max, name="clip")
+
+
+def add_n(tensors: Sequence[Tensor]) -> Tensor:
+    """The sum of a list of one or more tensors, which broadcast."""
+    if not isinstance(tensors, Sequence) or not tensors:
+        raise DeclarationError(f"add_n needs a list of one or more tensors, but got {tensors!r}")
+    check_tensors("add_n", *tensors)
+    return elementwise(rounded_once(_pairwise_sum), *tensors, name="add_n")
+
+
+def _pairwise_sum(*terms: Expr) -> Any:
+    """Halving a long list keeps its rounding error small."""
+    if len(terms) <= 8:
+        return functools.reduce(operator.add, terms)
+    half = len(terms) // 2
+    return _pairwise_sum(*terms[:half]) + _pairwise_sum(*terms[half:])
+
+
+def bias_add(x: Tensor, bias: Tensor, *, layout: str = "NCHW") -> Tensor:
+    """`x` plus the vector `bias` along its channels: axis 1, or the last axis in `"NHWC"`."""
+    image = channels_first("bias_add", x, layout)
+    offset = per_channel("bias_add", bias, image, 1)
+    return in_layout(elementwise(operator.add, image, offset, name="bias_add"), layout)
 
 
 def astype(x: Tensor, dtype: Any) -> Tensor:
     """Convert. A float becomes an integer by truncating and saturating, and NaN becomes 0."""
-    return elementwise(lambda value: value.astype(dtype), x, name="astype")
+    return elementwise(lambda value: as_expr(value).astype(dtype), x, name="astype")
 
 
-def where(condition: Operand, a: Operand, b: Operand) -> Tensor:
-    """`a` where `condition` is nonzero, else `b`."""
-    return elementwise(functions.if_then_else, condition, a, b, name="where")
+def bitcast(x: Tensor, dtype: Any) -> Tensor:
+    """The same bits, read as another type of the same size. Any byte but 0 is a true bool."""
+    check_tensors("bitcast", x)
+    target = dtypes.as_dtype(dtype)
+    if target.itemsize != x.dtype.itemsize:
+        raise DTypeError(f"bitcast: {x!r} and {target} differ in size")
+    if BOOL in (x.dtype, target):
+        return astype(astype(x, UINT8), target)
+    return elementwise(lambda value: functions.reinterpret(value, target), x, name="bitcast")

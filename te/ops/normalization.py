@@ -1,20 +1,35 @@
-"""Normalisation."""
+"""Normalisation. Statistics of 16-bit floats are taken in float32."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
-from te import functions, reduction
+from te import functions, node, reduction
 from te.declare import axes_for, broadcast_dims, broadcast_read, elementwise
 from te.errors import DeclarationError
-from te.expr import Axis, Expr, call
-from te.ops.common import check_axis, check_float, check_tensors, result, widened
-from te.ops.linalg import bias_at
-from te.ops.reductions import average, reduce
-from te.tensor import Tensor
+from te.expr import Axis, Expr, as_size, from_index
+from te.index import ONE, product
+from te.ops.common import check_axes, check_axis, check_float, check_tensors, result, widened
+from te.ops.layouts import channels_first, in_layout
+from te.ops.pointwise import check_number, check_option, per_channel
+from te.ops.reductions import (
+    Axes,
+    Reducer,
+    average,
+    centred_squares,
+    exp_below,
+    norm_of_order,
+    reduce,
+)
+from te.ops.shapes import reshape
+from te.tensor import Requirement, Tensor
 from te.text import show_shape
 
-__all__ = ["batch_norm", "layer_norm", "softmax"]
+__all__ = [
+    "batch_norm", "batch_norm_training", "group_norm", "hardmax", "instance_norm", "l2_normalize",
+    "layer_norm", "log_softmax", "lp_normalize", "lrn", "rms_norm", "softmax",
+]  # fmt: skip
 
 # A NaN spoils its row through exp anyway, so the quicker maximum that may miss one will do.
 _plain_max = reduction.comm_reducer(
@@ -22,19 +37,33 @@ _plain_max = reduction.comm_reducer(
 )
 
 
-def softmax(x: Tensor, axis: int = -1) -> Tensor:
-    """`exp(x) / sum(exp(x))` along `axis`, without overflow."""
-    check_float("softmax", x)
-    axis = check_axis("softmax", axis, x.ndim)
-    peak = reduce("softmax_max", _plain_max, x, axis, keepdims=True)
-    powers = elementwise(
-        lambda v, m: call("exp_nonpositive", widened(v) - m, like="exp"),
-        x,
-        peak,
-        name="softmax_exp",
-    )
+def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
+    """`exp(x) / sum(exp(x))` over one axis or several together, without overflow.
+
+    An element of -inf gives exactly 0, and a row of nothing else gives NaN.
+    """
+    powers = _peak_and_powers("softmax", x, axis)[1]
     scale = reduce("softmax_scale", lambda v, k: 1 / reduction.sum(v, k), powers, axis, True)
     return elementwise(lambda p, s: (p * s).astype(x.dtype), powers, scale, name="softmax")
+
+
+def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
+    """`x - logsumexp(x)` over one axis or several together: `log(softmax(x))` without underflow."""
+    peak, powers = _peak_and_powers("log_softmax", x, axis)
+    log_sum = reduce(
+        "log_softmax_log", lambda v, k: functions.log(reduction.sum(v, k)), powers, axis, True
+    )
+    return elementwise(
+        lambda v, m, s: (v - m - s).astype(x.dtype), x, peak, log_sum, name="log_softmax"
+    )
+
+
+def hardmax(x: Tensor, axis: int = -1) -> Tensor:
+    """1 at the `argmax` along `axis` and 0 elsewhere, in the shape and the type of `x`."""
+    check_tensors("hardmax", x)
+    axis, axes = check_axis("hardmax", axis, x.ndim), axes_for(x.dims)
+    best = reduce("hardmax_position", reduction.argmax, x, axis, keepdims=True)
+    return result("hardmax", axes, (broadcast_read(best, axes) == Axis(axes[axis])).astype(x.dtype))
 
 
 def layer_norm(
@@ -45,24 +74,26 @@ def layer_norm(
     axis: int = -1,
     epsilon: float = 1e-5,
 ) -> Tensor:
-    """Zero mean and unit variance over `axis` and the axes after it, then `* gamma + beta`."""
-    check_float("layer_norm", x)
-    trailing = range(check_axis("layer_norm", axis, x.ndim), x.ndim)
-    _check_broadcasts("layer_norm", [t for t in (gamma, beta) if t is not None], x)
-    mean = reduce("layer_norm_mean", average, x, trailing, keepdims=True)
-    # Squaring after centring keeps the variance exact where the mean is large.
-    squares = elementwise(lambda v, m: (v - m) ** 2, x, mean, name="layer_norm_square")
-    scale = reduce(
-        "layer_norm_scale",
-        lambda v, k: functions.rsqrt(average(v, k) + epsilon),
-        squares,
-        trailing,
-        True,
-    )
-    axes = axes_for(x.dims)
-    value = (x[*map(Axis, axes)] - broadcast_read(mean, axes)) * broadcast_read(scale, axes)
-    weight, offset = (None if t is None else broadcast_read(t, axes) for t in (gamma, beta))
-    return result("layer_norm", axes, _affine(value, weight, offset).astype(x.dtype))
+    """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`, over `axis` and the axes after it.
+
+    `gamma` and `beta` broadcast to the shape of `x`.
+    """
+    trailing = _trailing_axes("layer_norm", x, axis, gamma, beta)
+    mean, scale = _mean_and_scale("layer_norm", x, trailing, epsilon)
+    return _affine("layer_norm", x, mean, [scale, gamma], beta)
+
+
+def rms_norm(
+    x: Tensor, gamma: Tensor | None = None, *, axis: int = -1, epsilon: float = 1e-5
+) -> Tensor:
+    """`x / sqrt(mean(x ** 2) + epsilon) * gamma`, over `axis` and the axes after it.
+
+    `gamma` broadcasts to the shape of `x`.
+    """
+    trailing = _trailing_axes("rms_norm", x, axis, gamma)
+    inverse = _inverse_root_mean("rms_norm", epsilon)
+    scale = reduce("rms_norm_scale", lambda v, k: inverse(widened(v) ** 2, k), x, trailing, True)
+    return _affine("rms_norm", x, None, [scale, gamma], None)
 
 
 def batch_norm(
@@ -75,30 +106,225 @@ def batch_norm(
     epsilon: float = 1e-5,
     axis: int = 1,
 ) -> Tensor:
-    """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`, with one value for each channel."""
+    """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`.
+
+    Each of the four is a vector with a value for each index of `axis`, the channels.
+    """
     check_float("batch_norm", x)
-    check_tensors("batch_norm", mean, variance)
-    axes = axes_for(x.dims)
-    channel = axes[check_axis("batch_norm", axis, x.ndim)]
-    weight, offset, centre, spread = (
-        bias_at("batch_norm", t, channel) for t in (gamma, beta, mean, variance)
+    epsilon = check_number("batch_norm", "epsilon", epsilon)
+    centre, spread = (per_channel("batch_norm", t, x, axis) for t in (mean, variance))
+    inverse = elementwise(
+        lambda v: functions.rsqrt(widened(v) + epsilon), spread, name="batch_norm_inverse"
     )
-    assert spread is not None
-    inverse = functions.rsqrt(widened(spread) + epsilon)
-    scale = result("batch_norm_scale", [channel], _affine(inverse, weight, None))
-    value = _affine(widened(x[*map(Axis, axes)]) - centre, scale[Axis(channel)], offset)
-    return result("batch_norm", axes, value.astype(x.dtype))
+    return _scale_channels("batch_norm", x, centre, inverse, gamma, beta, axis)
 
 
-def _affine(value: Expr, weight: Expr | None, offset: Expr | None) -> Expr:
-    if weight is not None and offset is not None:
-        return functions.fma(value, weight, offset)
-    scaled: Expr = value if weight is None else value * weight
-    return scaled if offset is None else scaled + offset
+def batch_norm_training(
+    x: Tensor,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+    *,
+    epsilon: float = 1e-5,
+    axis: int = 1,
+    unbiased: bool = False,
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`batch_norm` by each channel's own statistics. Gives the result, the mean and the variance.
+
+    The statistics are vectors, in float32 for 16-bit floats. With `unbiased`, the variance that is
+    returned, but not the one that is used, is scaled by `m / max(m - 1, 1)` for `m` values.
+    """
+    name = "batch_norm_training"
+    check_float(name, x)
+    axis = check_axis(name, axis, x.ndim)
+    others = [a for a in range(x.ndim) if a != axis]
+    centre, squares = centred_squares(name, x, others)
+    mean = reshape(centre, [x.shape[axis]])
+    variance = reduce(f"{name}_variance", average, squares, others, keepdims=False)
+    y = batch_norm(x, gamma, beta, mean, variance, epsilon=epsilon, axis=axis)
+    if unbiased:
+        count = as_size(product(x.dims[a] for a in others))
+        variance = variance * count / functions.maximum(count - 1, 1)
+    return y, mean, variance
 
 
-def _check_broadcasts(name: str, operands: Sequence[Tensor], x: Tensor) -> None:
-    check_tensors(name, *operands)
-    for operand in operands:
-        if broadcast_dims(name, [x.dims, operand.dims]) != x.dims:
-            raise DeclarationError(f"{name}: {operand!r} must broadcast to {show_shape(x.dims)}")
+def instance_norm(
+    x: Tensor,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+    *,
+    epsilon: float = 1e-5,
+    layout: str = "NCHW",
+) -> Tensor:
+    """`(x - mean) / sqrt(variance + epsilon) * gamma + beta`, over each channel of each image.
+
+    `gamma` and `beta` are vectors with a value for each channel.
+    """
+    check_float("instance_norm", x)
+    image = channels_first("instance_norm", x, layout)
+    mean, scale = _mean_and_scale("instance_norm", image, range(2, image.ndim), epsilon)
+    return in_layout(_scale_channels("instance_norm", image, mean, scale, gamma, beta, 1), layout)
+
+
+def group_norm(
+    x: Tensor,
+    gamma: Tensor | None = None,
+    beta: Tensor | None = None,
+    *,
+    groups: int,
+    epsilon: float = 1e-5,
+    layout: str = "NCHW",
+) -> Tensor:
+    """`instance_norm`, with the statistics of each of `groups` equal runs of channels shared."""
+    check_float("group_norm", x)
+    image = channels_first("group_norm", x, layout)
+    batch, channels, *space = image.dims
+    if not isinstance(groups, int) or groups < 1:
+        raise DeclarationError(f"group_norm: groups must be a positive integer, but is {groups!r}")
+    size = channels // groups
+    message = f"group_norm: {groups} groups do not divide the channels of {x!r}"
+    divides = Requirement(node.nonneg(size * groups - channels), message)
+    if divides.holds is node.FALSE:
+        raise DeclarationError(message)
+    n, g, c, *places = axes = axes_for([batch, ONE * groups, size, *space])
+    element = image[Axis(n), from_index(g.index * size + c.index), *map(Axis, places)]
+    grouped = result("group_norm_groups", axes, element, [divides])
+
+    def of_each_channel(statistic: Tensor) -> Tensor:
+        n, c, *_ = axes = axes_for([batch, channels, *(ONE for _ in space)])
+        group = functions.minimum(Axis(c) // functions.maximum(as_size(size), 1), groups - 1)
+        return result(statistic.name, axes, statistic[Axis(n), group, 0, *(0 for _ in space)])
+
+    statistics = _mean_and_scale("group_norm", grouped, range(2, grouped.ndim), epsilon)
+    mean, scale = map(of_each_channel, statistics)
+    return in_layout(_scale_channels("group_norm", image, mean, scale, gamma, beta, 1), layout)
+
+
+def l2_normalize(
+    x: Tensor, axis: Axes = -1, *, epsilon: float = 1e-12, epsilon_mode: str = "max"
+) -> Tensor:
+    """`x / sqrt(max(s, epsilon))`, where `s` is the sum of squares over one axis or several.
+
+    With `epsilon_mode="add"` it is `x / sqrt(s + epsilon)`.
+    """
+    check_float("l2_normalize", x)
+    check_axes("l2_normalize", axis, x.ndim)
+    check_option("l2_normalize", "epsilon_mode", epsilon_mode, ("max", "add"))
+    epsilon = check_number("l2_normalize", "epsilon", epsilon)
+
+    def inverse(value: Expr, axes: list[Axis]) -> Expr:
+        total = reduction.sum(widened(value) ** 2, axes)
+        is_floor = epsilon_mode == "max"
+        return functions.rsqrt(functions.maximum(total, epsilon) if is_floor else total + epsilon)
+
+    scale = reduce("l2_normalize_scale", inverse, x, axis, keepdims=True)
+    return _affine("l2_normalize", x, None, [scale], None)
+
+
+def lp_normalize(x: Tensor, axis: Axes = -1, *, ord: float = 2) -> Tensor:
+    """`x / vector_norm(x, axis, ord=ord)`, or 0 where that norm is 0."""
+    check_float("lp_normalize", x)
+    check_axes("lp_normalize", axis, x.ndim)
+    norm = reduce("lp_normalize_norm", norm_of_order("lp_normalize", ord), x, axis, keepdims=True)
+
+    def formula(value: Expr, length: Expr) -> Any:
+        return (value / functions.if_then_else(length == 0, float("inf"), length)).astype(x.dtype)
+
+    return elementwise(formula, x, norm, name="lp_normalize")
+
+
+def lrn(
+    x: Tensor,
+    size: int,
+    *,
+    alpha: float = 1e-4,
+    beta: float = 0.75,
+    bias: float = 1.0,
+    layout: str = "NCHW",
+) -> Tensor:
+    """Local response normalisation: `x / (bias + alpha * s / size) ** beta`.
+
+    For channel `c`, `s` is the sum of squares over those of the channels from
+    `c - (size - 1) // 2` to `c + size // 2` that exist.
+    """
+    check_float("lrn", x)
+    if not isinstance(size, int) or size < 1:
+        raise DeclarationError(f"lrn: size must be a positive integer, but is {size!r}")
+    alpha, beta = check_number("lrn", "alpha", alpha), check_number("lrn", "beta", beta)
+    image = channels_first("lrn", x, layout)
+    axes = axes_for(image.dims)
+    n, c, *places = map(Axis, axes)
+    k = reduction.reduce_axis(size, "k")
+    near = c + k - (size - 1) // 2
+    exists = (near >= 0) & (near < image.shape[1])
+    square = functions.if_then_else(exists, widened(image[n, near, *places]) ** 2, 0)
+    base = reduction.sum(square, k) * (alpha / size) + check_number("lrn", "bias", bias)
+    # Two square roots are much cheaper than a power, and this exponent is the usual one.
+    root = functions.sqrt(base)
+    divisor = root * functions.sqrt(root) if beta == 0.75 else base**beta
+    return in_layout(result("lrn", axes, (image[n, c, *places] / divisor).astype(x.dtype)), layout)
+
+
+def _peak_and_powers(name: str, x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:
+    check_float(name, x)
+    check_axes(name, axis, x.ndim)
+    peak = reduce(f"{name}_max", lambda v, k: _plain_max(widened(v), k), x, axis, keepdims=True)
+    return peak, elementwise(exp_below, x, peak, name=f"{name}_exp")
+
+
+def _trailing_axes(name: str, x: Tensor, axis: int, *parameters: Tensor | None) -> range:
+    """`axis` and the axes after it. Each of the `parameters` must broadcast to `x`."""
+    check_float(name, x)
+    for parameter in (t for t in parameters if t is not None):
+        check_tensors(name, parameter)
+        if broadcast_dims(name, [x.dims, parameter.dims]) != x.dims:
+            raise DeclarationError(f"{name}: {parameter!r} must broadcast to {show_shape(x.dims)}")
+    return range(check_axis(name, axis, x.ndim), x.ndim)
+
+
+def _inverse_root_mean(name: str, epsilon: float) -> Reducer:
+    epsilon = check_number(name, "epsilon", epsilon)
+    return lambda square, axes: functions.rsqrt(average(square, axes) + epsilon)
+
+
+def _mean_and_scale(name: str, x: Tensor, axes: Axes, epsilon: float) -> tuple[Tensor, Tensor]:
+    """The mean and `1 / sqrt(variance + epsilon)`, which broadcast against `x`."""
+    mean, squares = centred_squares(name, x, axes)
+    return mean, reduce(f"{name}_scale", _inverse_root_mean(name, epsilon), squares, axes, True)
+
+
+def _scale_channels(
+    name: str,
+    x: Tensor,
+    mean: Tensor,
+    scale: Tensor,
+    gamma: Tensor | None,
+    beta: Tensor | None,
+    axis: int,
+) -> Tensor:
+    """`(x - mean) * scale * gamma + beta`, where the last two are vectors along `axis`."""
+    if gamma is not None:
+        weight = per_channel(name, gamma, x, axis)
+        scale = elementwise(lambda s, w: s * w, scale, weight, name=f"{name}_scale")
+    offset = None if beta is None else per_channel(name, beta, x, axis)
+    return _affine(name, x, mean, [scale], offset)
+
+
+def _affine(
+    name: str,
+    x: Tensor,
+    centre: Tensor | None,
+    factors: Sequence[Tensor | None],
+    offset: Tensor | None,
+) -> Tensor:
+    """`(x - centre) * factors + offset` in the type of `x`, without the parts that are None."""
+    axes = axes_for(x.dims)
+    value = widened(x[*map(Axis, axes)])
+    if centre is not None:
+        value -= broadcast_read(centre, axes)
+    *others, last = (broadcast_read(factor, axes) for factor in factors if factor is not None)
+    for factor in others:
+        value *= factor
+    if offset is None:
+        return result(name, axes, (value * last).astype(x.dtype))
+    total = functions.fma(value, last, broadcast_read(offset, axes))
+    return result(name, axes, total.astype(x.dtype))
