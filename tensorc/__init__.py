@@ -1,6 +1,7 @@
 """A tensor-expression compiler that emits fast, readable C and OpenCL."""
 
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import tensorc.packages  # noqa: F401  # isort: skip  (it checks the names that are imported below)
 
@@ -28,10 +29,13 @@ from tensorc.driver import build, default_schedule, machine
 if TYPE_CHECKING:
     from schedules.schedule import Schedule
     from schedules.stage import Stage
+    from tensorc import onnx as onnx
 
 
-def __getattr__(name: str) -> type:
-    """Schedules load on first use, since a program whose kernels are cached never needs them."""
+def __getattr__(name: str) -> Any:
+    """These load on first use: ONNX is an extra, and cached kernels need no schedules."""
+    if name == "onnx":
+        return import_module("tensorc.onnx")
     if name not in ("Schedule", "Stage"):
         raise AttributeError(f"module 'tensorc' has no attribute {name!r}")
     from schedules import schedule, stage

@@ -1,0 +1,23 @@
+"""The errors of importing a model."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from te.errors import Error
+
+
+class ModelError(Error, ValueError):
+    """A model cannot be read, or breaks ONNX's rules."""
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """A valid model needs an operator, an option or a type that tensorc lacks."""
+
+
+class UnknownValueError(UnsupportedError):
+    """A value is needed at build time, but depends on run-time sizes or on the graph's `inputs`."""
+
+    def __init__(self, message: str, inputs: Iterable[str] = ()):
+        super().__init__(message)
+        self.inputs = frozenset(inputs)

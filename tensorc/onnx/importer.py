@@ -1,0 +1,193 @@
+"""Converting a model node by node, through its subgraphs and functions."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from onnx import (
+    AttributeProto,
+    FunctionProto,
+    GraphProto,
+    NodeProto,
+    SparseTensorProto,
+    TensorProto,
+)
+from onnx.defs import OpSchema
+
+import tensorc.onnx.operators  # noqa: F401  (it registers the converters)
+from te.declare import constant, placeholder, var
+from te.expr import Size
+from te.tensor import Tensor
+from tensorc.onnx import schemas
+from tensorc.onnx.converters import Node, Padded, Results, find_converter
+from tensorc.onnx.errors import ModelError, UnsupportedError
+from tensorc.onnx.failures import Failures
+from tensorc.onnx.folding import Folder
+from tensorc.onnx.functions import Functions, with_attributes
+from tensorc.onnx.ordering import label, ordered, subgraphs
+from tensorc.onnx.reading import Reader, as_dtype
+
+_RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
+
+# Stands for the outputs of a node that failed. The walk goes on, to find every other failure.
+_FAILED = placeholder((), name="failed")
+
+
+@dataclass(frozen=True)
+class Scope:
+    """The names, opsets and function attributes that the nodes of one graph see."""
+
+    values: ChainMap[str, Tensor | TensorProto | SparseTensorProto | None]
+    opsets: Mapping[str, int]
+    attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
+    within: tuple[str, ...] = ()  # the enclosing nodes, innermost first
+
+
+class Importer:
+    """`outputs` are the graph's. They may read the keys of `trimmed` as well as the inputs.
+
+    Each of those is a placeholder for the filled part of a result whose size depends on data.
+    """
+
+    def __init__(self, reader: Reader, inputs: Mapping[str, Tensor]):
+        self.reader, self.folder, self.failures = reader, Folder(), Failures()
+        self.trimmed: dict[Tensor, Padded] = {}
+        self._counts: dict[Tensor, Size] = {}
+        self._converted: dict[tuple[Any, ...], list[Tensor | None]] = {}
+        model = reader.model
+        self._functions = Functions(model)
+        given: dict[str, Any] = {name: self.folder.folded(x, name) for name, x in inputs.items()}
+        scope = Scope(ChainMap(given), schemas.opsets_of(model.opset_import))
+        outputs = self.graph(model.graph, scope)
+        self.failures.report()
+        self.outputs = [x for x in outputs if x is not None]
+        for info, x in zip(model.graph.output, outputs, strict=True):
+            code = info.type.tensor_type.elem_type
+            if x is None or (code and as_dtype(code) != x.dtype):
+                raise ModelError(f"the output {info.name!r} is {x!r}, not of its declared type")
+
+    def graph(self, graph: GraphProto, scope: Scope) -> list[Tensor | None]:
+        scope.values.update({x.name: x for x in graph.initializer})
+        scope.values.update({x.values.name: x for x in graph.sparse_initializer})
+        return self._run(graph.node, [x.name for x in graph.output], scope)
+
+    def call(
+        self,
+        function: FunctionProto,
+        defaults: Mapping[str, AttributeProto],
+        node: NodeProto,
+        inputs: Sequence[Tensor | None],
+        scope: Scope,
+    ) -> list[Tensor | None]:
+        if len(inputs) > len(function.input) or len(node.output) > len(function.output):
+            raise ModelError("it has more inputs or outputs than its function")
+        values = dict.fromkeys(function.input) | dict(zip(function.input, inputs, strict=False))
+        inner = Scope(
+            ChainMap(values),
+            {**scope.opsets, **schemas.opsets_of(function.opset_import)},
+            {**defaults, **{attribute.name: attribute for attribute in node.attribute}},
+            (label(node), *scope.within),
+        )
+        wanted = [own if name else "" for own, name in zip(function.output, node.output)]  # noqa: B905
+        return self._run(function.node, wanted, inner)
+
+    def _run(
+        self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope
+    ) -> list[Tensor | None]:
+        for node in ordered(nodes, outputs):
+            try:
+                results = self._convert(with_attributes(node, scope.attributes), scope)
+            except Exception as error:
+                self.failures.add(node, scope.within, error)
+                results = [_FAILED] * len(node.output)
+            scope.values.update(zip(node.output, results, strict=False))
+        return [self._value(name, scope) for name in outputs]
+
+    def _value(self, name: str, scope: Scope) -> Tensor | None:
+        if not name:
+            return None
+        values = next((level for level in scope.values.maps if name in level), None)
+        if values is None:
+            raise ModelError(f"{name!r} is not an input, an initializer or a node's output")
+        value = values[name]
+        if isinstance(value, TensorProto | SparseTensorProto):
+            weight = constant(self.reader.array(value), name=name)
+            value = values[name] = self.folder.folded(weight, name)
+        return value
+
+    def _convert(self, node: NodeProto, scope: Scope) -> list[Tensor | None]:
+        domain = schemas.domain_of(node.domain)
+        if function := self._functions.find(node):
+            defaults = {attribute.name: attribute for attribute in function.attribute_proto}
+            inputs = [self._value(name, scope) for name in node.input]
+            return self.call(function, defaults, node, inputs, scope)
+        if domain not in scope.opsets:
+            raise UnsupportedError(f"the model imports no opset for the domain {domain!r}")
+        schema = schemas.find_schema(node.op_type, domain, scope.opsets[domain])
+        if not (find_converter(schema) or schemas.has_body(schema)):
+            raise UnsupportedError("the operator is not supported")
+        place = _Place(self, schema, node, [self._value(x, scope) for x in node.input], scope)
+        if any(x is _FAILED for x in place.inputs):
+            for graph in subgraphs(node):
+                place.subgraph(graph)
+            return [_FAILED] * len(node.output)
+        if node.op_type.startswith((*_RANDOM, "Constant")) or subgraphs(node):
+            return self._apply(place)
+        attributes = sorted(attribute.SerializeToString() for attribute in node.attribute)
+        key = (schema, tuple(place.inputs), *attributes, *map(bool, node.output))
+        if key not in self._converted:
+            self._converted[key] = self._apply(place)
+        return self._converted[key]
+
+    def _apply(self, place: _Place) -> list[Tensor | None]:
+        schema, node = place.schema, place.node
+        schemas.check_node(schema, node, place.inputs)
+        results: Results
+        if convert := find_converter(schema):
+            given = {**schemas.defaults_of(schema), **{a.name: a for a in node.attribute}}
+            attributes = {name: self.reader.attribute(a) for name, a in given.items()}
+            results = convert(
+                Node(schema, place.inputs, attributes, node.output, self.folder, place)
+            )
+        else:
+            results = place.expand()
+        listed = list(results) if isinstance(results, Sequence) else [results]
+        listed += [None] * (len(node.output) - len(listed))
+        return [self._output(name, x) for name, x in zip(node.output, listed, strict=False)]
+
+    def _output(self, name: str, result: Tensor | Padded | None) -> Tensor | None:
+        if not name:
+            return None
+        if result is None:
+            raise UnsupportedError(f"its output {name!r} is not supported")
+        if isinstance(result, Tensor):
+            return self.folder.folded(result, name)
+        shape = list(result.tensor.shape)
+        shape[result.axis] = self._counts.setdefault(result.count, var(f"{name}_count"))
+        filled = placeholder(shape, result.tensor.dtype, name)
+        self.trimmed[filled] = result
+        return filled
+
+
+@dataclass(frozen=True)
+class _Place:
+    """A node in its scope."""
+
+    importer: Importer
+    schema: OpSchema
+    node: NodeProto
+    inputs: list[Tensor | None]
+    scope: Scope
+
+    def subgraph(self, graph: GraphProto) -> list[Tensor | None]:
+        within = (label(self.node), *self.scope.within)
+        inner = replace(self.scope, values=self.scope.values.new_child(), within=within)
+        return self.importer.graph(graph, inner)
+
+    def expand(self) -> list[Tensor | None]:
+        body = schemas.function_body(self.schema, self.node, self.inputs, self.scope.opsets)
+        defaults = schemas.defaults_of(self.schema)
+        return self.importer.call(body, defaults, self.node, self.inputs, self.scope)
