@@ -5,36 +5,76 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from te import node
-from te.declare import Shape, as_dims, axes_for
+from te.declare import Shape, as_dims
 from te.errors import DeclarationError
-from te.expr import Axis, as_index, as_size, from_index
-from te.index import Index, product, row_major, unravel
-from te.ops.common import check_axes, check_axis, check_tensors, result
-from te.tensor import Requirement, Tensor
+from te.expr import as_size
+from te.index import ONE, ZERO, Index, product, row_major, unravel
+from te.ops.common import check_axes, check_axis, check_tensors
+from te.ops.views import equal, integers, listed, require, view
+from te.tensor import Tensor
+from te.text import show_shape
 
-__all__ = ["flatten", "reshape", "transpose"]
+__all__ = ["broadcast_to", "expand_dims", "flatten", "flip", "reshape", "squeeze", "transpose"]
+
+_INFER, _REST, _MERGE, _SPLIT = map(Index.of, (-1, -2, -3, -4))
 
 
-def reshape(x: Tensor, shape: Shape) -> Tensor:
-    """The same elements in row-major order. One extent may be -1, and is then inferred."""
+def reshape(x: Tensor, shape: Shape, *, codes: bool = False) -> Tensor:
+    """The same elements in row-major order. One extent may be -1, and is then inferred.
+
+    With `codes`, the entries walk along the axes of `x`: 0 copies an extent, -2 copies all the
+    rest, -3 multiplies two, and -4 splits one into the next two entries, of which one may be -1.
+    """
     check_tensors("reshape", x)
-    given = list(shape) if isinstance(shape, Sequence) else [shape]
     count = product(x.dims)
-    open_axes = [axis for axis, extent in enumerate(given) if as_index(extent) is Index.of(-1)]
-    if len(open_axes) == 1:
-        others = as_dims(given[: open_axes[0]] + given[open_axes[0] + 1 :], "reshape")
-        given[open_axes[0]] = as_size(count // product(others))
-    dims = as_dims(given, "reshape")
-    gap = product(dims) - count
-    fits = Requirement(
-        node.all_of(map(node.nonneg, (gap, -gap))),
-        f"reshape: the {count} elements of {x!r} do not fill the shape {shape}",
-    )
-    if fits.holds is node.FALSE or not gap.vars <= count.vars:
-        raise DeclarationError(fits.message)
-    axes = axes_for(dims)
-    offset = row_major((axis.index for axis in axes), dims)
-    return result("reshape", axes, x[*map(from_index, unravel(offset, x.dims))], [fits])
+    message = f"reshape: the {count} elements of {x!r} do not fill the shape {shape}"
+    given = integers("reshape", "shape", shape)
+    dims = _inferred(_decoded(x, given) if codes else given, count, message)
+    fits = require(message, equal(product(dims), count))
+    if fits.holds is not node.TRUE and x.ndim > 1:
+        x = reshape(x, -1)  # a read of one axis is affine, so the call can check it beforehand
+    return view("reshape", x, dims, lambda place: _regrouped(place, dims, x.dims), [fits])
+
+
+def _inferred(given: Sequence[Index], count: Index, message: str) -> list[Index]:
+    known = [extent for extent in given if extent is not _INFER]
+    if any(extent.hi < 0 for extent in known) or len(known) < len(given) - 1:
+        raise DeclarationError(f"{message}: no extent may be negative, except for one -1")
+    if len(known) < len(given) and product(known) is ZERO:
+        raise DeclarationError(f"{message}: -1 cannot be inferred beside a 0")
+    return [count // product(known) if extent is _INFER else extent for extent in given]
+
+
+def _decoded(x: Tensor, codes: Sequence[Index]) -> list[Index]:
+    """The extents that NNVM's codes stand for. A -1 stays."""
+    message = f"reshape: the codes {show_shape(tuple(codes))} do not fit {x!r}"
+    dims: list[Index] = []
+    entries, left = list(codes), list(x.dims)
+    while entries:
+        code = entries.pop(0)
+        used = len(left) if code is _REST else 2 if code is _MERGE else 1
+        taken, left = left[:used], left[used:]
+        if code in (ZERO, _MERGE, _SPLIT) and len(taken) < used:
+            raise DeclarationError(message)
+        if code is _SPLIT:
+            parts, entries = _inferred(entries[:2], taken[0], message), entries[2:]
+            if len(parts) < 2 or equal(product(parts), taken[0]) is node.FALSE:
+                raise DeclarationError(message)
+            dims += parts
+        else:
+            dims += taken if code is _REST else [product(taken) if code in (ZERO, _MERGE) else code]
+    return dims
+
+
+def _regrouped(place: list[Index], new: Sequence[Index], old: Sequence[Index]) -> list[Index]:
+    """The place in the shape `old` that is as far along as `place` is in `new`."""
+    # Leading axes that hold the same elements on both sides need no division by the others.
+    for i in range(1, len(new)):
+        for j in range(1, len(old)):
+            if product(new[:i]) is product(old[:j]):
+                front = unravel(row_major(place[:i], new[:i]), old[:j])
+                return front + _regrouped(place[i:], new[i:], old[j:])
+    return unravel(row_major(place, new), old)
 
 
 def flatten(x: Tensor, axis: int = 1) -> Tensor:
@@ -44,11 +84,69 @@ def flatten(x: Tensor, axis: int = 1) -> Tensor:
     return reshape(x, [as_size(product(part)) for part in (x.dims[:cut], x.dims[cut:])])
 
 
+def expand_dims(x: Tensor, axis: int | Sequence[int]) -> Tensor:
+    """`x` with new axes of extent 1. `axis` gives their positions in the result."""
+    check_tensors("expand_dims", x)
+    rank = x.ndim + len(listed(axis))
+    new = check_axes("expand_dims", listed(axis), rank)
+    old = [a for a in range(rank) if a not in new]
+    dims = [ONE if a in new else x.dims[old.index(a)] for a in range(rank)]
+    return view("expand_dims", x, dims, lambda place: [place[a] for a in old])
+
+
+def squeeze(x: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
+    """`x` without the given axes, whose extents must be 1.
+
+    By default these are all the axes whose extent is fixed at 1.
+    """
+    check_tensors("squeeze", x)
+    units = [a for a, extent in enumerate(x.dims) if extent is ONE]
+    gone = units if axis is None else check_axes("squeeze", listed(axis), x.ndim)
+    kept = [a for a in range(x.ndim) if a not in gone]
+    message = f"squeeze: the extent of {x!r} on axis {axis} is not 1"
+    return view(
+        "squeeze",
+        x,
+        [x.dims[a] for a in kept],
+        lambda place: [ZERO if a in gone else place[kept.index(a)] for a in range(x.ndim)],
+        [require(message, *(equal(x.dims[a], 1) for a in gone))],
+    )
+
+
 def transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
     """The axes in the order `axes`, or reversed."""
     check_tensors("transpose", x)
-    order = list(range(x.ndim))[::-1] if axes is None else check_axes("transpose", axes, x.ndim)
+    given = range(x.ndim)[::-1] if axes is None else axes
+    order = check_axes("transpose", listed(given), x.ndim)
     if len(order) != x.ndim:
         raise DeclarationError(f"transpose: {axes} does not list every axis of {x!r}")
-    own = axes_for([x.dims[axis] for axis in order])
-    return result("transpose", own, x[*(Axis(own[order.index(a)]) for a in range(x.ndim))])
+    dims = [x.dims[axis] for axis in order]
+    return view("transpose", x, dims, lambda place: [place[order.index(a)] for a in range(x.ndim)])
+
+
+def flip(x: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
+    """`x` in reverse order along one axis, several, or by default all."""
+    check_tensors("flip", x)
+    turned = check_axes("flip", None if axis is None else listed(axis), x.ndim)
+
+    def source(place: list[Index]) -> list[Index]:
+        return [x.dims[a] - 1 - i if a in turned else i for a, i in enumerate(place)]
+
+    return view("flip", x, x.dims, source)
+
+
+def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
+    """`x` repeated along new leading axes, and along those whose extent is fixed at 1."""
+    check_tensors("broadcast_to", x)
+    dims = as_dims(listed(shape), "broadcast_to")
+    message = f"broadcast_to: {x!r} does not broadcast to {show_shape(dims)}"
+    if (added := len(dims) - x.ndim) < 0:
+        raise DeclarationError(message)
+    kept = [a for a, extent in enumerate(x.dims) if extent is not ONE]
+    return view(
+        "broadcast_to",
+        x,
+        dims,
+        lambda place: [place[added + a] if a in kept else ZERO for a in range(x.ndim)],
+        [require(message, *(equal(x.dims[a], dims[added + a]) for a in kept))],
+    )
