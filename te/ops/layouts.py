@@ -5,10 +5,12 @@ Each change of order is a plain read of its operand, so it is inlined and costs 
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from te.declare import axes_for
 from te.errors import DeclarationError
-from te.expr import Axis, from_index
-from te.index import Index
+from te.expr import Axis, Expr, from_index
+from te.index import Index, Var
 from te.ops.common import check_tensors, result
 from te.ops.shapes import transpose
 from te.tensor import Tensor
@@ -53,3 +55,13 @@ def in_layout(y: Tensor, layout: str) -> Tensor:
     n, pack, *places, lane = axes = axes_for(dims)
     channel = from_index(pack.index * PACK + lane.index)
     return result("packed", axes, y[Axis(n), channel, *map(Axis, places)])
+
+
+def image(name: str, axes: Sequence[Var], value: Expr, layout: str) -> Tensor:
+    """The tensor of `value` over `axes`, which are (batch, channels, ...), stored in `layout`.
+
+    Unlike `in_layout`, this leaves no transposition between a reduction and its epilogue.
+    """
+    if layout in CHANNELS_LAST:
+        return result(name, [axes[0], *axes[2:], axes[1]], value)
+    return in_layout(result(name, axes, value), layout)

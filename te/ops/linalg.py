@@ -4,21 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from te import dtypes, reduction
+import numpy as np
+
+from te import reduction
 from te.declare import broadcast_dims, broadcast_read
-from te.dtypes import BOOL
 from te.errors import DeclarationError
 from te.expr import Axis, Expr
 from te.index import Var
-from te.ops.common import check_tensors, result, widened
+from te.ops.common import check_axes, check_tensors, result
+from te.ops.contractions import contract, dot, parse
+from te.ops.shapes import transpose
 from te.tensor import Tensor
 
-__all__ = ["dense", "matmul"]
+__all__ = ["dense", "einsum", "grouped_matmul", "matmul", "tensordot"]
 
 
-def matmul(a: Tensor, b: Tensor) -> Tensor:
-    """The matrix product, with NumPy's rules for vectors and for leading batch axes."""
+def matmul(a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool = False) -> Tensor:
+    """The matrix product, with NumPy's rules for vectors and for leading batch axes.
+
+    `transpose_a` and `transpose_b` swap an operand's last two axes first, at no cost.
+    """
     check_tensors("matmul", a, b)
+    a, b = _swapped(a) if transpose_a else a, _swapped(b) if transpose_b else b
     if not (a.ndim and b.ndim) or a.dims[-1] is not b.dims[-min(b.ndim, 2)]:
         raise DeclarationError(f"matmul: the columns of {a!r} must match the rows of {b!r}")
     leading = broadcast_dims("matmul", [a.dims[:-2], b.dims[:-2]])
@@ -42,16 +49,60 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     return result("dense", [*rows, j], dot(x[*map(Axis, rows), k], weight[Axis(j), k], [k], offset))
 
 
-def dot(a: Expr, b: Expr, axes: Sequence[Axis], offset: Expr | None = None) -> Expr:
-    """The sum of `a * b` over `axes`, plus `offset`. 16-bit floats are rounded only at the end."""
-    dtype = (a * b).dtype
-    if dtype == BOOL:
-        total = reduction.max(a & b, axes)
-    else:
-        total = reduction.sum(widened(a.astype(dtype)) * widened(b.astype(dtype)), axes)
-    if offset is not None:
-        total, dtype = total + offset, (a * b + offset).dtype
-    return total.astype(dtype) if dtypes.is_half(dtype) else total
+def grouped_matmul(
+    x: Tensor, weights: Tensor, groups: Tensor, bias: Tensor | None = None
+) -> Tensor:
+    """Each row times each matrix that it picks: `x[i] @ weights[g] + bias[g]`, `g = groups[i, s]`.
+
+    `x` is (rows, inputs), `weights` is (groups, inputs, outputs), `bias` is (groups, outputs), and
+    the integers `groups` are (rows, picks). The result is (rows, picks, outputs). A group that
+    does not exist, a negative one too, is an error.
+    """
+    name = "grouped_matmul"
+    check_tensors(name, x, weights, groups, *([] if bias is None else [bias]))
+    ranks = (x.ndim, weights.ndim, groups.ndim) == (2, 3, 2)
+    fits = ranks and x.dims == (groups.dims[0], weights.dims[1])
+    if not fits or (bias is not None and bias.dims != weights.dims[::2]):
+        raise DeclarationError(
+            f"{name} takes (rows, inputs), (groups, inputs, outputs), (rows, picks) and perhaps "
+            f"(groups, outputs), but got {x!r}, {weights!r}, {groups!r} and {bias!r}"
+        )
+    i, s, j = Var("i", x.dims[0]), Var("pick", groups.dims[1]), Var("j", weights.dims[2])
+    k, group = reduction.reduce_axis(x.shape[1], "k"), groups[Axis(i), Axis(s)]
+    offset = None if bias is None else bias[group, Axis(j)]
+    return result(name, [i, s, j], dot(x[Axis(i), k], weights[group, k, Axis(j)], [k], offset))
+
+
+def tensordot(a: Tensor, b: Tensor, axes: int | Sequence[int | Sequence[int]] = 2) -> Tensor:
+    """The sum of products over pairs of axes, as in NumPy.
+
+    `axes` pairs that many last axes of `a` with the first of `b`, or is `(axes of a, axes of b)`.
+    The result has the other axes of `a`, and then those of `b`.
+    """
+    check_tensors("tensordot", a, b)
+    if isinstance(axes, int | np.integer) and axes >= 0:
+        axes = (range(-axes, 0), range(axes))
+    if not isinstance(axes, Sequence) or len(axes) != 2:
+        raise DeclarationError(f"tensordot: axes must be a count or a pair, but is {axes!r}")
+    left, right = check_axes("tensordot", axes[0], a.ndim), check_axes("tensordot", axes[1], b.ndim)
+    if [a.dims[axis] for axis in left] != [b.dims[axis] for axis in right]:
+        raise DeclarationError(f"tensordot: axes {left} of {a!r} must match axes {right} of {b!r}")
+    of_a = list(range(a.ndim))
+    of_b = [left[right.index(axis)] if axis in right else a.ndim + axis for axis in range(b.ndim)]
+    kept = [label for label in (*of_a, *of_b) if label not in left]
+    return contract("tensordot", [(a, of_a), (b, of_b)], kept)
+
+
+def einsum(subscripts: str, *operands: Tensor) -> Tensor:
+    """Einstein summation, as in NumPy: `einsum("bij,bjk->bik", a, b)`.
+
+    Without `->`, the result has the letters that appear once, in alphabetical order. A letter
+    that repeats in one operand takes its diagonal, `...` stands for any other axes, and axes of
+    extent 1 broadcast. Operands are multiplied in pairs, in an order that keeps the products small.
+    """
+    check_tensors("einsum", *operands)
+    labels, output = parse(subscripts, operands)
+    return contract("einsum", list(zip(operands, labels, strict=True)), output)
 
 
 def bias_at(name: str, bias: Tensor | None, channel: Var) -> Expr | None:
@@ -61,3 +112,7 @@ def bias_at(name: str, bias: Tensor | None, channel: Var) -> Expr | None:
     if bias.dims != (channel.extent,):
         raise DeclarationError(f"{name}: {bias!r} must have shape ({channel.extent},)")
     return bias[Axis(channel)]
+
+
+def _swapped(x: Tensor) -> Tensor:
+    return x if x.ndim < 2 else transpose(x, [*range(x.ndim - 2), -1, -2])

@@ -15,71 +15,92 @@ from te.tensor import Tensor
 
 PerAxis: TypeAlias = "int | Sequence[int]"
 Padding: TypeAlias = "int | str | Sequence[int | Sequence[int]]"
+# The cells before and after one axis, or the name of a rule that shares them out.
+Sides: TypeAlias = "tuple[int, int] | str"
+
+_RULES = ("same", "same_upper", "same_lower")
 
 
 class Window:
     """One spatial axis: output `place`, with `tap`, reads the input at `position`."""
 
     def __init__(
-        self, names: str, size: Index, taps: Index, stride: int, dilation: int,
-        padding: tuple[int, int] | None, *, ceil_mode: bool,
+        self, letter: str, size: Index, taps: Index, stride: int, dilation: int, sides: Sides,
+        *, ceil_mode: bool,
     ):  # fmt: skip
         reach = (taps - 1) * dilation + 1
-        if padding is None:  # "same": the odd cell goes at the end
-            total = maximum((size.ceildiv(stride) - 1) * stride + reach - size, 0)
-            before, after, count = total // 2, total - total // 2, size.ceildiv(stride)
+        if isinstance(sides, str):
+            count = size.ceildiv(stride)
+            before, after = share_out(maximum((count - 1) * stride + reach - size, 0), sides)
         else:
-            before, after = map(Index.of, padding)
+            before, after = map(Index.of, sides)
             room = size + before + after - reach
             count = room // stride + 1
             if ceil_mode:  # a last window that would start past the input is dropped
                 count = minimum(room.ceildiv(stride) + 1, (size + before).ceildiv(stride))
-        self.size, self.before, self.after = size, before, after
-        self.place = Var(names[0], count)
-        self.tap = reduction.reduce_axis(as_size(taps), names[1:])
-        self.position = self.place.index * stride + self.tap.var.index * dilation - before
+        self.letter, self.stride, self.dilation = letter, stride, dilation
+        self.size, self.taps, self.before, self.after = size, taps, before, after
+        self.place = Var(letter, count)
+        self.tap = reduction.reduce_axis(as_size(taps), f"k{letter}")
+        self.position = self.at(self.tap.var.index)
+
+    def at(self, tap: Index) -> Index:
+        return self.place.index * self.stride + tap * self.dilation - self.before
 
     def holds(self, *, padding: bool = False) -> Expr:
         """Whether the tap falls on the input, or on its padding too."""
         before, after = (self.before, self.after) if padding else (ZERO, ZERO)
-        position = from_index(self.position)
-        return functions.all(
-            position >= from_index(-before), position < from_index(self.size + after)
-        )
+        return inside([self.position + before], [self.size + before + after])
 
 
 def slide(
-    name: str, x: Tensor, kernel: Sequence[Index], stride: PerAxis, padding: Padding,
+    name: str, sizes: Sequence[Index], kernel: Sequence[Index], stride: PerAxis, padding: Padding,
     dilation: PerAxis, ceil_mode: bool = False,
 ) -> list[Window]:  # fmt: skip
-    """The windows over the spatial axes of `x`, which is (batch, channels, ...)."""
-    rank = spatial_rank(name, x)
-    strides = per_axis(name, "stride", stride, rank)
-    dilations = per_axis(name, "dilation", dilation, rank)
-    names = ("zkz", "yky", "xkx")[-rank:]
-    options = zip(
-        names, x.dims[2:], kernel, strides, dilations, _pads(name, padding, rank), strict=True
-    )
-    windows = [Window(*option, ceil_mode=ceil_mode) for option in options]
-    if any(w.place.extent.hi < (w.size.lo > 0) or w.tap.var.extent.hi < 1 for w in windows):
+    """The windows over spatial axes of the extents `sizes`."""
+    options = axis_options(name, len(sizes), stride, dilation, padding)
+    windows = [
+        Window(letter, size, taps, *option, ceil_mode=ceil_mode)
+        for letter, size, taps, option in zip(letters(sizes), sizes, kernel, options, strict=True)
+    ]
+    if any(w.place.extent.hi < (w.size.lo > 0) or w.taps.hi < 1 for w in windows):
         raise DeclarationError(
             f"{name}: a window of {tuple(kernel)} with dilation {dilation} and padding "
-            f"{padding!r} does not fit {x!r}"
+            f"{padding!r} does not fit an image of {tuple(sizes)}"
         )
     return windows
 
 
-def read(x: Tensor, batch: Var, channel: Expr, windows: Sequence[Window], fill: float) -> Expr:
-    """The element under the windows' taps, or `fill` outside the input."""
-    element = x[Axis(batch), channel, *(from_index(window.position) for window in windows)]
-    inside = functions.all(*(window.holds() for window in windows))
-    return functions.if_then_else(inside, element, functions.const(fill, x.dtype))
+def read(x: Tensor, batch: Var, channel: Expr, positions: Sequence[Index], fill: float) -> Expr:
+    """The element at `positions`, or `fill` outside the image."""
+    element = x[Axis(batch), channel, *map(from_index, positions)]
+    outside = functions.const(fill, x.dtype)
+    return functions.if_then_else(inside(positions, x.dims[2:]), element, outside)
+
+
+def inside(positions: Sequence[Index], sizes: Sequence[Index]) -> Expr:
+    pairs = zip(map(from_index, positions), map(from_index, sizes), strict=True)
+    return functions.all(*(functions.all(at >= 0, at < size) for at, size in pairs))
+
+
+def share_out(total: Index, rule: str) -> tuple[Index, Index]:
+    """Padding before and after. An odd cell goes at the end, unless the rule is "same_lower"."""
+    half = total // 2
+    return (total - half, half) if rule == "same_lower" else (half, total - half)
+
+
+def letters(sizes: Sequence[Index]) -> str:
+    return "zyx"[-len(sizes) :]
 
 
 def spatial_rank(name: str, x: Tensor) -> int:
     if not 3 <= x.ndim <= 5:
         raise DeclarationError(f"{name}: {x!r} must be (batch, channels) and 1 to 3 spatial axes")
     return x.ndim - 2
+
+
+def kernel_dims(name: str, x: Tensor, kernel: PerAxis) -> list[Index]:
+    return [Index.of(taps) for taps in per_axis(name, "kernel", kernel, spatial_rank(name, x))]
 
 
 def per_axis(name: str, option: str, value: Any, rank: int, least: int = 1) -> list[int]:
@@ -94,14 +115,23 @@ def per_axis(name: str, option: str, value: Any, rank: int, least: int = 1) -> l
     return [int(v) for v in values]
 
 
-def _pads(name: str, padding: Padding, rank: int) -> list[tuple[int, int] | None]:
-    if isinstance(padding, str) and padding.lower() in ("same", "valid"):
-        return [None if padding.lower() == "same" else (0, 0)] * rank
+def axis_options(
+    name: str, rank: int, stride: PerAxis, dilation: PerAxis, padding: Padding
+) -> list[tuple[int, int, Sides]]:
+    """The stride, dilation and padding of each spatial axis."""
+    strides = per_axis(name, "stride", stride, rank)
+    dilations = per_axis(name, "dilation", dilation, rank)
+    return list(zip(strides, dilations, _sides(name, padding, rank), strict=True))
+
+
+def _sides(name: str, padding: Padding, rank: int) -> list[Sides]:
+    if isinstance(padding, str) and (rule := padding.lower()) in (*_RULES, "valid"):
+        return [(0, 0) if rule == "valid" else rule] * rank
     sides = list(padding) if isinstance(padding, tuple | list) else [padding] * rank
     if len(sides) != rank or isinstance(padding, str):
         raise DeclarationError(
-            f'{name}: padding must be "same", "valid", an integer, or for each of the {rank} '
-            f"spatial axes an integer or (before, after), but is {padding!r}"
+            f'{name}: padding must be "same", "same_lower", "valid", an integer, or for each of '
+            f"the {rank} spatial axes an integer or (before, after), but is {padding!r}"
         )
     pairs = [per_axis(name, "padding", side, 2, least=0) for side in sides]
     return [(before, after) for before, after in pairs]

@@ -1,0 +1,60 @@
+"""Pooling."""
+
+from typing import Any
+
+import numpy as np
+
+from benchmarks.model import Array
+from benchmarks.operators.convolution import keywords, window_attributes
+from benchmarks.operators.table import Graph, normal, timing
+
+
+def _image(side: int) -> dict[str, Array]:
+    return {"x": normal(1, 64, side, side)}
+
+
+def _pool(name: str, operator: str, kernel: int, **options: int) -> None:
+    has_indices = name == "max_pool_with_argmax"
+
+    def onnx(g: Graph, x: str) -> Any:
+        attributes = window_attributes(2, options) | {"kernel_shape": [kernel] * 2}
+        if name == "l2_pool":
+            return g.node("Sqrt", g.node(operator, g.node("Mul", x, x), **attributes))
+        return g.node(operator, x, outputs=1 + has_indices, **attributes)
+
+    text = f"{name}(x, {kernel}{keywords(options)}{', flat=True' * has_indices})"
+    timing(text, _image, small=4, large=112, onnx=onnx)
+
+
+_pool("max_pool", "MaxPool", 3, stride=2, padding=1)
+_pool("max_pool", "MaxPool", 2, stride=2)
+_pool("max_pool_with_argmax", "MaxPool", 2, stride=2)
+_pool("max_pool_with_argmax", "MaxPool", 3, stride=2, padding=1)
+_pool("avg_pool", "AveragePool", 3, padding=1)
+_pool("avg_pool", "AveragePool", 2, stride=2)
+_pool("l2_pool", "AveragePool", 3, stride=2, padding=1)
+_pool("lp_pool", "LpPool", 3, stride=2, padding=1)
+timing(
+    "global_avg_pool(x)",
+    _image,
+    small=4,
+    large=224,
+    numpy=lambda x, out: np.mean(x, (2, 3), out=out, keepdims=True),
+    onnx=lambda g, x: g.node("GlobalAveragePool", x),
+)
+timing(
+    "global_max_pool(x)",
+    _image,
+    small=4,
+    large=224,
+    numpy=lambda x, out: np.max(x, (2, 3), out=out, keepdims=True),
+    onnx=lambda g, x: g.node("GlobalMaxPool", x),
+)
+timing(
+    "global_lp_pool(x)",
+    _image,
+    small=4,
+    large=224,
+    numpy=lambda x: np.linalg.vector_norm(x, axis=(2, 3), keepdims=True),
+    onnx=lambda g, x: g.node("GlobalLpPool", x),
+)
