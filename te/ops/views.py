@@ -118,7 +118,9 @@ def scalar(name: str, what: str, value: Any, dtype: DType) -> Expr:
             return const(value, dtype)
         except DeclarationError as error:
             raise DeclarationError(f"{name}: {what} {error}") from None
-    if not isinstance(value, Expr | np.generic | np.ndarray) or getattr(value, "shape", ()):
+    if isinstance(value, np.ndarray) and value.size == 1:
+        value = value.flat[0]
+    if not isinstance(value, Expr | np.generic):
         raise DTypeError(f"{name}: {what} must be one number, but is {value!r}")
     converted: Expr = as_expr(value).astype(dtype)
     return converted
