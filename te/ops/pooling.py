@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
 from te import dtypes, functions, node, reduction
@@ -13,6 +12,7 @@ from te.index import Index, Var, product, row_major
 from te.ops import reductions
 from te.ops.common import check_float, widened
 from te.ops.layouts import CHANNELS_LAST, channels_first, image
+from te.ops.pointwise import check_number, check_option
 from te.ops.windows import Padding, PerAxis, kernel_dims, per_axis, read, slide, spatial_rank
 from te.tensor import Tensor
 
@@ -60,8 +60,7 @@ def max_pool_with_argmax(
     planes before its own, in the order (batch, channel), whatever the layout.
     """
     name = "max_pool_with_argmax"
-    if order not in ("C", "F"):
-        raise DeclarationError(f'{name}: order must be "C" or "F", but is {order!r}')
+    check_option(name, "order", order, ("C", "F"))
     pool = _Pool(name, x, kernel, stride, padding, dilation, ceil_mode, layout)
     values, plane = pool.largest(), product(pool.x.dims[2:])
     peak = channels_first(name, values, layout)[*map(Axis, pool.axes)]
@@ -141,7 +140,7 @@ def lp_pool(
     """`sum(abs(x) ** p) ** (1 / p)` over each window, with the options of `max_pool`."""
     check_float("lp_pool", x)
     pool = _Pool("lp_pool", x, kernel, stride, padding, dilation, ceil_mode, layout)
-    return pool.result(_norm("lp_pool", p, pool.read(0), pool.taps))
+    return pool.result(_norm("lp_pool", p)(pool.read(0), pool.taps))
 
 
 def global_avg_pool(x: Tensor, *, layout: str = "NCHW") -> Tensor:
@@ -161,7 +160,7 @@ def global_lp_pool(x: Tensor, *, p: float = 2, layout: str = "NCHW") -> Tensor:
 
     def norm(x: Tensor, axes: Sequence[int], *, keepdims: bool) -> Tensor:
         return reductions.reduce(
-            name, lambda v, k: _norm(name, p, v, k).astype(x.dtype), x, axes, keepdims
+            name, lambda v, k: _norm(name, p)(v, k).astype(x.dtype), x, axes, keepdims
         )
 
     return _everywhere(name, norm, x, layout)
@@ -211,12 +210,10 @@ def _everywhere(name: str, reduce: Callable[..., Tensor], x: Tensor, layout: str
     return reduce(x, tuple(range(first, first + rank)), keepdims=True)
 
 
-def _norm(name: str, p: float, element: Expr, axes: Sequence[Axis]) -> Expr:
-    if not (isinstance(p, int | float) and 0 < p < math.inf):
-        raise DeclarationError(f"{name}: p must be a positive number, but is {p!r}")
-    size = widened(element) if p == 2 else abs(widened(element))
-    root: Expr = reduction.sum(size**p, axes) ** (1 / p)
-    return root
+def _norm(name: str, p: float) -> reductions.Reducer:
+    if not check_number(name, "p", p) > 0:
+        raise DeclarationError(f"{name}: p must be positive, but is {p!r}")
+    return reductions.norm_of_order(name, p)
 
 
 def _column_major(offset: Expr, sizes: Sequence[Index]) -> Expr:

@@ -11,11 +11,11 @@ from te import dtypes, functions, reduction
 from te.declare import axes_for, broadcast_dims, broadcast_read, elementwise
 from te.dtypes import BOOL
 from te.errors import DeclarationError, DTypeError
-from te.expr import Axis, Expr, Size, call, from_index
+from te.expr import Axis, Expr, Size, from_index
 from te.index import ONE, Index, Var
 from te.ops.common import check_float, check_tensors, result, widened
 from te.ops.contractions import wide_dot
-from te.ops.reductions import reduce
+from te.ops.reductions import exp_below, reduce
 from te.tensor import Tensor
 from te.text import show_shape
 
@@ -169,9 +169,7 @@ def _within_reach(
 def _softmax(scores: Tensor) -> Tensor:
     """Along the last axis, with zeros for a row that holds only -inf."""
     peak = reduce("attention_max", _finite_max, scores, -1, keepdims=True)
-    powers = elementwise(
-        lambda v, m: call("exp_nonpositive", v - m, like="exp"), scores, peak, name="attention_exp"
-    )
+    powers = elementwise(exp_below, scores, peak, name="attention_exp")
     # Any other row has a 1 among its powers.
     scale = reduce(
         "attention_scale",

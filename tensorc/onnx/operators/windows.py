@@ -1,0 +1,103 @@
+"""Convolution, pooling and patches."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from te import ops
+from te.tensor import Tensor
+from tensorc.onnx.converters import Node, converter
+from tensorc.onnx.errors import ModelError
+
+_PADDINGS = {
+    "": None,
+    "NOTSET": None,
+    "VALID": "valid",
+    "SAME_UPPER": "same_upper",
+    "SAME_LOWER": "same_lower",
+}
+
+
+@converter("Conv")
+def _conv(node: Node) -> Tensor:
+    return ops.conv(*_operands(node), groups=node["group"], **_window(node))
+
+
+@converter("ConvTranspose")
+def _conv_transpose(node: Node) -> Tensor:
+    options = _window(node) | {"output_padding": node.get("output_padding", 0)}
+    if size := node.get("output_shape"):
+        # Some exporters give the batch and the channels too.
+        options["output_size"] = size[2:] if len(size) == node.input(0).ndim else size
+        options["padding"] = "same_upper" if node["auto_pad"] == "SAME_UPPER" else "same_lower"
+    return ops.conv_transpose(*_operands(node), groups=node["group"], **options)
+
+
+@converter("MaxPool")
+def _max_pool(node: Node) -> Tensor | tuple[Tensor, Tensor]:
+    if not node.wants(1):
+        return ops.max_pool(node.input(0), **_pool(node))
+    order = node.choice("storage_order", {0: "C", 1: "F"})
+    return ops.max_pool_with_argmax(node.input(0), **_pool(node), flat=True, order=order)
+
+
+@converter("AveragePool")
+def _average_pool(node: Node) -> Tensor:
+    counted = bool(node.get("count_include_pad"))
+    return ops.avg_pool(node.input(0), **_pool(node), count_include_pad=counted)
+
+
+@converter("LpPool")
+def _lp_pool(node: Node) -> Tensor:
+    return ops.lp_pool(node.input(0), **_pool(node), p=node["p"])
+
+
+@converter("GlobalAveragePool")
+def _global_average_pool(node: Node) -> Tensor:
+    return ops.global_avg_pool(node.input(0))
+
+
+@converter("GlobalMaxPool")
+def _global_max_pool(node: Node) -> Tensor:
+    return ops.global_max_pool(node.input(0))
+
+
+@converter("GlobalLpPool")
+def _global_lp_pool(node: Node) -> Tensor:
+    return ops.global_lp_pool(node.input(0), p=node["p"])
+
+
+@converter("Col2Im")
+def _col2im(node: Node) -> Tensor:
+    size, kernel = node.sizes("image_shape"), node.ints("block_shape")
+    return ops.col2im(node.input(0), size, kernel, **_window(node))
+
+
+def _operands(node: Node) -> tuple[Tensor, Tensor, Tensor | None]:
+    weight, kernel = node.input(1), node.get("kernel_shape")
+    taps = [dim.value for dim in weight.dims[2:]]
+    if kernel and None not in taps and list(kernel) != taps:
+        raise ModelError(f"kernel_shape={kernel} is not that of {weight!r}")
+    return node.input(0), weight, node.optional(2)
+
+
+def _pool(node: Node) -> dict[str, Any]:
+    options = {"kernel": node["kernel_shape"], "ceil_mode": bool(node.get("ceil_mode"))}
+    return _window(node) | options
+
+
+def _window(node: Node) -> dict[str, Any]:
+    rule = node.choice("auto_pad", _PADDINGS) if node.has("auto_pad") else None
+    return {
+        "stride": node.get("strides") or 1,
+        "dilation": node.get("dilations") or 1,
+        "padding": rule or _pads(node) or 0,
+    }
+
+
+def _pads(node: Node) -> list[tuple[int, int]]:
+    """ONNX lists what is before each axis, and then what is after each."""
+    pads = node.ints("pads", ())
+    if len(pads) % 2:
+        raise ModelError(f"pads={pads} needs two values for each axis")
+    return list(zip(pads[: len(pads) // 2], pads[len(pads) // 2 :], strict=True))
