@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from benchmarks import reference, timing
 from benchmarks.model import Array, Buffers, Call, Case, Result, Side
@@ -24,25 +26,37 @@ def slowest_against_fastest(seconds: Sequence[float]) -> float:
 
 def compare(case: Case, sides: Mapping[str, Side], score: Score, rounds: int) -> Result:
     random = np.random.default_rng(0)
-    inputs = [_aligned(operand(random)) for operand in case.inputs]
-    constants = [_aligned(operand(random)) for operand in case.constants]
+    inputs = [aligned(operand(random)) for operand in case.inputs]
+    constants = [aligned(operand(random)) for operand in case.constants]
     expected = reference.evaluate(case, [*inputs, *constants])
-    buffers = Buffers(inputs, constants, out=_aligned(expected))
+    buffers = Buffers(inputs, constants, out=aligned(expected))
 
     calls = {name: call for name, side in sides.items() if (call := side(case, buffers))}
+    result = measure(calls, buffers.out, expected, case.tolerance, score, rounds)
+    seconds = next(iter(result.seconds.values()))
+    return replace(result, gflops=case.flops / seconds / 1e9 if case.flops else None)
+
+
+def measure(
+    calls: Mapping[str, Call],
+    out: Array,
+    expected: Array,
+    tolerance: float,
+    score: Score,
+    rounds: int,
+) -> Result:
+    """Times calls that each fill `out`, and checks what they leave there."""
     turns = timing.take_turns(calls, rounds)
     # Checking last also catches a side that damages its inputs or goes wrong on repeated calls.
-    errors = {name: _error(call, buffers.out, expected) for name, call in calls.items()}
+    errors = {name: _error(call, out, expected) for name, call in calls.items()}
 
     seconds = timing.medians(turns)
-    times = list(seconds.values())
     return Result(
         seconds,
-        ratio=score(times),
-        gflops=case.flops / times[0] / 1e9 if case.flops else None,
+        ratio=score(list(seconds.values())),
         steady=timing.are_steady(turns),
         errors=errors,
-        failures=[f"{name} is off by {e:.1e}" for name, e in errors.items() if e > case.tolerance],
+        failures=[f"{name} is off by {e:.1e}" for name, e in errors.items() if e > tolerance],
     )
 
 
@@ -54,11 +68,11 @@ def _error(call: Call, out: Array, expected: Array) -> float:
     return math.inf if math.isnan(error) else error
 
 
-def _aligned(array: Array) -> Array:
-    """A float32 copy that starts on a cache line, so that times do not depend on the allocator."""
-    size = array.size * np.dtype(np.float32).itemsize
+def aligned(array: Array, dtype: DTypeLike = np.float32) -> Array:
+    """A copy that starts on a cache line, so that times do not depend on the allocator."""
+    size = array.size * np.dtype(dtype).itemsize
     storage = np.empty(size + CACHE_LINE_BYTES, np.uint8)
     start = -storage.ctypes.data % CACHE_LINE_BYTES
-    copy = storage[start : start + size].view(np.float32).reshape(array.shape)
+    copy = storage[start : start + size].view(dtype).reshape(array.shape)
     copy[...] = array
     return copy

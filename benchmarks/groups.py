@@ -9,6 +9,7 @@ from benchmarks import cases, networks, opencl_peers, ours, overhead, peers, ran
 from benchmarks.cases import conv, depthwise, matmul, matmul_by_constant
 from benchmarks.compare import Score, compare, first_against_fastest, slowest_against_fastest
 from benchmarks.model import Case, Goal, Group, Side
+from benchmarks.models import cases as models
 from benchmarks.operators import table
 
 RANDOM_CASES_PER_GROUP = 3
@@ -196,4 +197,4 @@ def all_groups(seed: int | None = None) -> list[Group]:
     """Every table of the report. A seed adds a few random shapes to each comparison."""
     comparisons = [comparison.group(seed) for comparison in COMPARISONS]
     calls = Group("overhead", overhead.COLUMNS, overhead.BENCHMARKS, each(1))
-    return [*comparisons, calls, *table.groups()]
+    return [*comparisons, calls, *models.GROUPS, *table.groups()]

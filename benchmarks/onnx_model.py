@@ -1,5 +1,6 @@
 """Writes a case as the ONNX model that the peers load."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import onnx
@@ -11,16 +12,10 @@ OPSET = helper.make_opsetid("", 17)  # The first with LayerNormalization.
 
 
 def serialize(case: Case, buffers: Buffers) -> bytes:
-    graph = _Builder()
-    inputs = [_describe(f"input{index}", array) for index, array in enumerate(buffers.inputs)]
+    graph = Builder()
+    inputs = {f"input{index}": array for index, array in enumerate(buffers.inputs)}
     constants = [graph.constant(array) for array in buffers.constants]
-    output = _describe(case.onnx(graph, *(x.name for x in inputs), *constants), buffers.out)
-    model = helper.make_model(
-        helper.make_graph(graph.nodes, case.name, inputs, [output], graph.initializers),
-        opset_imports=[OPSET],
-        ir_version=helper.find_min_ir_version_for([OPSET]),
-    )
-    return bytes(model.SerializeToString())
+    return graph.serialize(case.name, inputs, {case.onnx(graph, *inputs, *constants): buffers.out})
 
 
 def _describe(name: str, array: Array) -> onnx.ValueInfoProto:
@@ -28,7 +23,7 @@ def _describe(name: str, array: Array) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, element_type, array.shape)
 
 
-class _Builder:
+class Builder:
     """A graph that collects its nodes. Its values are names."""
 
     def __init__(self) -> None:
@@ -44,3 +39,15 @@ class _Builder:
         name = f"{operator}{len(self.nodes)}"
         self.nodes.append(helper.make_node(operator, inputs, [name], **attributes))
         return name
+
+    def serialize(
+        self, name: str, inputs: Mapping[str, Array], outputs: Mapping[str, Array]
+    ) -> bytes:
+        """The model whose inputs and outputs have these names, and the arrays' shapes and types."""
+        ports = ([_describe(*port) for port in side.items()] for side in (inputs, outputs))
+        model = helper.make_model(
+            helper.make_graph(self.nodes, name, *ports, self.initializers),
+            opset_imports=[OPSET],
+            ir_version=helper.find_min_ir_version_for([OPSET]),
+        )
+        return bytes(model.SerializeToString())

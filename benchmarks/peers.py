@@ -11,10 +11,17 @@ from benchmarks.model import Buffers, Call, Case
 
 
 def onnx_runtime(case: Case, buffers: Buffers) -> Call:
+    return on_onnx_runtime(onnx_model.serialize(case, buffers), buffers)
+
+
+def openvino(case: Case, buffers: Buffers) -> Call:
+    return on_openvino(onnx_model.serialize(case, buffers), buffers)
+
+
+def on_onnx_runtime(model: bytes, buffers: Buffers) -> Call:
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_ENABLE_ALL
     options.intra_op_num_threads = tensorc.num_threads()  # Stating it also turns pinning off.
-    model = onnx_model.serialize(case, buffers)
     session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     binding = session.io_binding()
@@ -25,7 +32,7 @@ def onnx_runtime(case: Case, buffers: Buffers) -> Call:
     return partial(session.run_with_iobinding, binding)
 
 
-def openvino(case: Case, buffers: Buffers) -> Call:
+def on_openvino(model: bytes, buffers: Buffers) -> Call:
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_PRECISION_HINT": "f32",  # It would otherwise use bfloat16 where it can.
@@ -34,8 +41,7 @@ def openvino(case: Case, buffers: Buffers) -> Call:
         "ENABLE_CPU_PINNING": False,  # It would pin the calling thread, which all sides share.
     }
     core = ov.Core()
-    model = core.read_model(onnx_model.serialize(case, buffers))
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    request = core.compile_model(core.read_model(model), "CPU", settings).create_infer_request()
 
     for index, array in enumerate(buffers.inputs):
         request.set_input_tensor(index, ov.Tensor(array, shared_memory=True))

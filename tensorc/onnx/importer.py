@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -21,13 +21,13 @@ import tensorc.onnx.operators  # noqa: F401  (it registers the converters)
 from te.declare import constant, placeholder, var
 from te.expr import Size
 from te.tensor import Tensor
-from tensorc.onnx import schemas
+from tensorc.onnx import schemas, weights
 from tensorc.onnx.converters import Node, Padded, Results, find_converter
 from tensorc.onnx.errors import ModelError, UnsupportedError
 from tensorc.onnx.failures import Failures
 from tensorc.onnx.folding import Folder
 from tensorc.onnx.functions import Functions, with_attributes
-from tensorc.onnx.ordering import label, ordered, subgraphs
+from tensorc.onnx.ordering import label, ordered, reads, subgraphs
 from tensorc.onnx.reading import Reader, as_dtype
 
 _RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
@@ -44,6 +44,7 @@ class Scope:
     opsets: Mapping[str, int]
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)
     within: tuple[str, ...] = ()  # the enclosing nodes, innermost first
+    readers: Mapping[str, int] = field(default_factory=dict)  # how often each name is used
 
 
 class Importer:
@@ -57,6 +58,7 @@ class Importer:
         self.trimmed: dict[Tensor, Padded] = {}
         self._counts: dict[Tensor, Size] = {}
         self._converted: dict[tuple[Any, ...], list[Tensor | None]] = {}
+        self._layers: dict[Results, Node] = {}  # those that a batch norm may fold into
         model = reader.model
         self._functions = Functions(model)
         given: dict[str, Any] = {name: self.folder.folded(x, name) for name, x in inputs.items()}
@@ -97,7 +99,10 @@ class Importer:
     def _run(
         self, nodes: Sequence[NodeProto], outputs: Sequence[str], scope: Scope
     ) -> list[Tensor | None]:
-        for node in ordered(nodes, outputs):
+        needed = ordered(nodes, outputs)
+        uses = [*outputs, *(name for node in needed for name in reads(node))]
+        scope = replace(scope, readers=Counter(uses))
+        for node in needed:
             try:
                 results = self._convert(with_attributes(node, scope.attributes), scope)
             except Exception as error:
@@ -145,18 +150,25 @@ class Importer:
     def _apply(self, place: _Place) -> list[Tensor | None]:
         schema, node = place.schema, place.node
         schemas.check_node(schema, node, place.inputs)
-        results: Results
-        if convert := find_converter(schema):
-            given = {**schemas.defaults_of(schema), **{a.name: a for a in node.attribute}}
-            attributes = {name: self.reader.attribute(a) for name, a in given.items()}
-            results = convert(
-                Node(schema, place.inputs, attributes, node.output, self.folder, place)
-            )
-        else:
-            results = place.expand()
+        results = self._declare(place) if find_converter(schema) else place.expand()
         listed = list(results) if isinstance(results, Sequence) else [results]
         listed += [None] * (len(node.output) - len(listed))
         return [self._output(name, x) for name, x in zip(node.output, listed, strict=False)]
+
+    def _declare(self, place: _Place) -> Results:
+        schema, proto = place.schema, place.node
+        given = {**schemas.defaults_of(schema), **{a.name: a for a in proto.attribute}}
+        attributes = {name: self.reader.attribute(a) for name, a in given.items()}
+        node = Node(schema, place.inputs, attributes, proto.output, self.folder, place)
+        if schema.name == "BatchNormalization" and (layer := self._layers.get(node.input(0))):
+            node = weights.with_norm(layer, node) or node
+        convert = find_converter(node.schema)
+        assert convert is not None
+        results = convert(node)
+        is_layer = node.operator in weights.LAYERS and isinstance(results, Tensor)
+        if is_layer and place.scope.readers[proto.output[0]] == 1:
+            self._layers[results] = node
+        return results
 
     def _output(self, name: str, result: Tensor | Padded | None) -> Tensor | None:
         if not name:

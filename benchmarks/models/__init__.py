@@ -1,0 +1,1 @@
+"""Real models as ONNX files, imported by tensorc and timed beside the peers."""
