@@ -76,6 +76,12 @@ class If:
 
 
 @dataclass(frozen=True)
+class While:
+    condition: Node
+    body: Block
+
+
+@dataclass(frozen=True)
 class Store:
     """All of `values` are computed, then each is assigned to its LOAD or VARIABLE target."""
 
@@ -113,7 +119,8 @@ class Barrier:
     varying: frozenset[Var]
 
 
-Statement: TypeAlias = For | If | Store | Allocate | Declare | Prefetch | FreeRegisters | Barrier
+Nesting: TypeAlias = For | If | While | Allocate
+Statement: TypeAlias = Nesting | Store | Declare | Prefetch | FreeRegisters | Barrier
 Block: TypeAlias = tuple[Statement, ...]
 
 
@@ -182,7 +189,7 @@ def statements(block: Block) -> Iterator[Statement]:
     """Every statement at any depth, outer ones first."""
     for statement in block:
         yield statement
-        if isinstance(statement, For | If | Allocate):
+        if isinstance(statement, Nesting):
             yield from statements(statement.body)
         if isinstance(statement, If):
             yield from statements(statement.otherwise)
@@ -191,7 +198,7 @@ def statements(block: Block) -> Iterator[Statement]:
 def own_nodes(statement: Statement) -> tuple[Node, ...]:
     if isinstance(statement, Store):
         return statement.values + statement.targets
-    if isinstance(statement, If):
+    if isinstance(statement, If | While):
         return (statement.condition,)
     return (statement.load,) if isinstance(statement, Prefetch) else ()
 
@@ -211,7 +218,7 @@ def targets(block: Block) -> list[Node]:
 
 def map_blocks(statement: Statement, change: Callable[[Block], Block]) -> Block:
     """`statement` with the blocks directly inside it changed."""
-    if not isinstance(statement, For | If | Allocate):
+    if not isinstance(statement, Nesting):
         return (statement,)
     if isinstance(statement, If):
         return branch(statement.condition, change(statement.body), change(statement.otherwise))
@@ -236,6 +243,8 @@ def map_nodes(
                 return store(map(change, targets), map(change, values))
             case If(condition, body, otherwise):
                 return branch(change(condition), body, otherwise)
+            case While(condition, body):
+                return (While(change(condition), body),)
             case Prefetch(load):
                 return (Prefetch(change(load)),)
             case For(start=start, stop=stop):

@@ -10,12 +10,14 @@ from codegen.ir import Allocate, Barrier, Block, Kernel, Program
 from codegen.nesting import Context, Loop, nest
 from codegen.overhang import overhang
 from codegen.prefetches import prefetch
+from codegen.programs import ProgramLowering
 from codegen.reductions import Elements, ReductionLowering
 from codegen.storage import Storage, whole
 from schedules.bindings import Binding
 from schedules.loops import Fuse, LoopKind, solve_axes
 from schedules.machine import Machine
 from schedules.nests import Nest, infer_nests
+from schedules.program_stage import ProgramStage
 from schedules.schedule import Schedule
 from schedules.stage import Stage
 from te import dtypes, node
@@ -72,7 +74,7 @@ class _Lowering:
         if tensor not in self.storages:
             stage = next(iter(self.schedule.producers([tensor])), None)
             if stage and stage.variant_of:
-                return self.storage(stage.variant_of.outputs[tensor.position])
+                return self.storage(stage.fills[tensor.position])
             region = (
                 self.nests[stage].stored_region if stage and stage.place else whole(tensor.dims)
             )
@@ -86,7 +88,7 @@ class _Lowering:
         own = self.nests[stage]
         position, guards = own.position()
         self._name_fused_parts(own)
-        parts = stage.body.args if stage.is_reduction else (stage.body,)
+        parts = stage.body.args if stage.is_reduction or stage.is_program else (stage.body,)
         placed = [node.substitute(part, position) for part in parts]
         storages = [self.storage(tensor) for tensor in stage.outputs]
         result = Elements(storages, [position[axis] for axis in stage.axis_vars])
@@ -97,7 +99,7 @@ class _Lowering:
             for tensor, at, along, distance in stage.prefetches:
                 if at is loop.source and self._is_allocated(tensor, stage, at):
                     reads = [load for load in node.loads(*placed) if load.attr is tensor]
-                    if tensor in stage.root.outputs and tensor.dims == stage.tensor.dims:
+                    if stage.is_like(tensor):
                         reads = [node.load(tensor, result.position)]
                     ahead = {own.actual[along]: own.actual[along].index + distance}
                     later = (node.substitute(read, ahead) for read in reads)
@@ -110,13 +112,18 @@ class _Lowering:
         store_guards: list[Index] = []
         if stage.is_reduction:
             placed, guards, store_guards = overhang(loops, placed, guards, self.storage)
-        values = [node.rewrite(part, self._flatten) for part in placed]
         start, terms, sharing = Context(own.outside, ()), list[Index](), None
         if grid := self.grid:
             start = Context(own.outside | grid.variables, (), grid.varying)
             guards += grid.guards(stage, reduces=False)
             terms = grid.guards(stage, reduces=True)
             sharing = (grid, binding) if (binding := grid.merging(stage)) else None
+        if isinstance(stage, ProgramStage):
+            self.storages.update(zip(stage.memories, storages, strict=True))
+            lowering = ProgramLowering(self.storages, self.storage, self._flattened, self.machine)
+            start = start._replace(guards=tuple(guards))
+            return lowering.lower(stage.body.attr.state, placed, loops, start, wrap)
+        values = [self._flattened(part) for part in placed]
         if not stage.is_reduction:
             return nest(
                 loops, start._replace(guards=tuple(guards)), lambda _: result.write(values), wrap
@@ -138,10 +145,12 @@ class _Lowering:
             sharing=sharing,
         ).lower(loops, start)
 
-    def _flatten(self, part: Node) -> Node:
-        if part.op is not Op.LOAD:
-            return part
-        return self.storage(part.attr).read(part.args[1:], part.args[0])
+    def _flattened(self, root: Node) -> Node:
+        def rule(part: Node) -> Node:
+            is_load = part.op is Op.LOAD
+            return self.storage(part.attr).read(part.args[1:], part.args[0]) if is_load else part
+
+        return node.rewrite(root, rule)
 
     def _loops(self, own: Nest, values: Sequence[Node]) -> list[Loop]:
         stage, grid, loops = own.stage, self.grid, []

@@ -55,6 +55,8 @@ class Printer:
                     self.for_statement(scope, statement)
                 case If():
                     self._if(scope, statement)
+                case ir.While():
+                    self._while(scope, statement)
                 case Store():
                     for calls in interleaving.batches(block[position:]):
                         if scope.values.keys().isdisjoint(calls):
@@ -114,6 +116,17 @@ class Printer:
             scope.lines.pop()
             scope.block("} else", self.block(Scope(scope.function, scope), statement.otherwise))
         scope.forget(target.attr for target in ir.targets((statement,)))
+
+    def _while(self, scope: Scope, statement: ir.While) -> None:
+        scope.forget(target.attr for target in ir.targets(statement.body))
+        inner = Scope(scope.function, scope)
+        inner.count([statement.condition])
+        condition = unwrap(self.print.value(inner, statement.condition))
+        head = f"while ({condition})"
+        if inner.text():  # the condition takes lines of its own
+            head = "for (;;)"
+            inner.lines.append(f"if (!({condition})) break;")
+        scope.block(head, self.block(inner, statement.body))
 
     def allocate(self, scope: Scope, statement: Allocate, *, is_last: bool) -> None:
         buffer, inner = statement.buffer, Scope(scope.function, scope)

@@ -22,7 +22,7 @@ from schedules.bindings import Binding
 from schedules.loops import LoopKind
 from schedules.machine import Machine
 from te import node
-from te.dtypes import FLOAT64
+from te.dtypes import FLOAT64, DType
 from te.index import ZERO, Index, Var
 from te.node import Node, Op
 from te.reduction import Reducer, builtin_reducer
@@ -67,8 +67,8 @@ class ReductionLowering:
 
     def lower(self, loops: Sequence[Loop], start: Context) -> Block:
         result = self.result
-        outer, inner = _cut_at_reduction(loops)
-        reducer, tile = self._reducer(inner), _tile(inner)
+        outer, inner = cut_at_reduction(loops)
+        reducer, tile = self._reducer(inner), tile_of(inner)
         lane = tile[-1] if tile and tile[-1].reduces else None
         conditions = node.conjuncts(self.where)
         guards = (*self.reduce_guards, *(c.attr for c in conditions if c.op is Op.NONNEG))
@@ -127,8 +127,8 @@ class ReductionLowering:
         """Merge the terms of `loops` into `total`."""
         marks = [place for place, loop in enumerate(loops) if loop.source in self.subtotals]
         if marks:
-            outer, inner = _cut_at_reduction(loops[marks[0] + 1 :])
-            own, tile = self._reducer(inner), _tile(inner)
+            outer, inner = cut_at_reduction(loops[marks[0] + 1 :])
+            own, tile = self._reducer(inner), tile_of(inner)
 
             def subtotal(context: Context) -> Block:
                 part = self._accumulator("subtotal", own, tile)
@@ -141,13 +141,13 @@ class ReductionLowering:
 
         # Where the total is too large for registers, its innermost tile is held in them.
         rolled = [p for p, loop in enumerate(loops) if not (loop.reduces or loop.is_tile)]
-        outer, inner = _cut_at_reduction(loops[rolled[-1] + 1 :] if rolled else ())
+        outer, inner = cut_at_reduction(loops[rolled[-1] + 1 :] if rolled else ())
         if not any(loop.reduces for loop in inner):
             context = self._for(context, total)
             return nest(loops, context, self._merge_term(total, reducer), self.wrap)
 
         def in_registers(context: Context) -> Block:
-            tile = _tile(inner)
+            tile = tile_of(inner)
             part = self._accumulator("tile", reducer, tile)
             body = self._make_room(part, inner) + self._each(
                 tile, self._for(context, total), part, total.read()
@@ -178,9 +178,7 @@ class ReductionLowering:
         return builtin_reducer("sum", FLOAT64) if is_wide else self.reducer
 
     def _accumulator(self, role: str, reducer: Reducer, tile: Sequence[Loop]) -> Elements:
-        region = whole([_room(loop) for loop in tile])
-        storages = [Storage.create(f"{self.name}_{role}", t, region) for t in reducer.dtypes]
-        return Elements(storages, [loop.var.index - loop.var.start for loop in tile])
+        return accumulator([(f"{self.name}_{role}", dtype) for dtype in reducer.dtypes], tile)
 
     def _clear(
         self, total: Elements, reducer: Reducer, tile: Sequence[Loop], context: Context
@@ -208,14 +206,21 @@ class ReductionLowering:
         return context._replace(guards=(*context.guards, *extra))
 
 
-def _cut_at_reduction(loops: Sequence[Loop]) -> tuple[Sequence[Loop], Sequence[Loop]]:
+def accumulator(values: Sequence[tuple[str, DType]], tile: Sequence[Loop]) -> Elements:
+    """Room for some named values at each point of `tile`."""
+    region = whole([_room(loop) for loop in tile])
+    storages = [Storage.create(name, dtype, region) for name, dtype in values]
+    return Elements(storages, [loop.var.index - loop.var.start for loop in tile])
+
+
+def cut_at_reduction(loops: Sequence[Loop]) -> tuple[Sequence[Loop], Sequence[Loop]]:
     """The loops around an accumulator, and those inside it. It always spans the vector loop."""
     inside = (place for place, loop in enumerate(loops) if loop.reduces or loop.is_vector)
     first = next(inside, len(loops))
     return loops[:first], loops[first:]
 
 
-def _tile(loops: Sequence[Loop]) -> list[Loop]:
+def tile_of(loops: Sequence[Loop]) -> list[Loop]:
     """The loops along which an accumulator has separate elements."""
     return [loop for loop in loops if loop.is_vector or not loop.reduces]
 

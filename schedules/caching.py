@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from schedules.loops import Relation, Split, solve_loops
 from te import node
-from te.declare import axes_for
 from te.errors import ScheduleError
 from te.expr import Axis, Expr, as_index
 from te.index import Index, Var
@@ -87,6 +86,7 @@ def cache_write(stage: Stage, scope: str, layout: Sequence[Axis] | None) -> Stag
 
 def check_divisible(stage: Stage, step: str) -> None:
     stage.check_exists(step)
+    stage.check_formula(step)
     if stage.guests:
         reason = f"{stage.guests[0].name!r} is computed inside it; make this step before compute_at"
         stage.refuse(step, reason)
@@ -152,9 +152,7 @@ def _within(body: Node, guards: Sequence[Index]) -> Node:
 
 
 def _copy(tensor: Tensor, readers: Sequence[Stage]) -> Stage:
-    axes = axes_for(tensor.dims)
-    body = node.load(tensor, (axis.index for axis in axes))
-    cache = readers[0].schedule.add(f"{tensor.name}_copy", axes, body)
+    cache = readers[0].schedule.add_copy(f"{tensor.name}_copy", tensor)
 
     def redirect(part: Node) -> Node:
         is_read = part.op is Op.LOAD and part.attr is tensor
@@ -167,6 +165,7 @@ def _copy(tensor: Tensor, readers: Sequence[Stage]) -> Stage:
 
 def _repack(tensor: Tensor, reader: Stage, layout: Sequence[Expr]) -> Stage:
     step = f"repack {tensor.name!r}"
+    reader.check_formula(step)
     entries = [_entry(reader, entry, step) for entry in layout]
     loops = [
         loop for entry in entries for loop in ([entry] if isinstance(entry, Var) else entry.vars)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from schedules.nests import Nest, infer_nests
-from te import node
+from te import node, statements
 from te.node import Op
 from te.text import show, show_range, show_shape
 
@@ -51,6 +51,12 @@ def _lines(stage: Stage, nests: dict[Stage, Nest], indent: str, visible: set[str
                 yield from _lines(guest, nests, indent, visible)
 
     position, guards = nest.position()
+    if stage.is_program:
+        if (inside := node.all_of(map(node.nonneg, guards))) is not node.TRUE:
+            yield f"{indent}if {show(inside)}:"
+            indent += _INDENT
+        yield from statements.lines(node.substitute(stage.body.args[0], position), indent)
+        return
     parts = stage.body.args if stage.is_reduction else (node.TRUE, stage.body)
     where, *values = (node.substitute(part, position) for part in parts)
     where = node.rewrite(where, lambda part: part.args[0] if part.op is Op.CHECK else part)

@@ -7,6 +7,7 @@ from typing import Any
 
 from schedules import caching, factoring, variants
 from schedules.listing import listing
+from schedules.program_stage import ProgramStage
 from schedules.stage import Stage
 from schedules.trace import Trace, primitive
 from schedules.winograd import Transformed, transform
@@ -18,7 +19,7 @@ from te.expr import Axis, Expr
 from te.index import Index, Var, row_major
 from te.node import Node
 from te.signature import as_tensors, sizes_of
-from te.tensor import Compute, Constant, Operation, Tensor, operations
+from te.tensor import Compute, Constant, Operation, Program, Tensor, operations
 
 
 class Schedule:
@@ -30,15 +31,15 @@ class Schedule:
         self._stages: dict[Operation, Stage] = {}
         for op in operations(self.outputs):
             self.trace.register(*op.outputs, *sorted(sizes_of(op), key=lambda size: size.key))
-            if isinstance(op, Compute):
+            if isinstance(op, Program):
+                self._add_program(op)
+            elif isinstance(op, Compute):
                 self._stages[op] = Stage(self, op, prove(op).body)
         # The tensors that are stored in the caller's arrays. Each needs a stage of its own.
         self.results: dict[Tensor, int] = {}
         for position, tensor in enumerate(self.outputs):
             if tensor in self.results or tensor.op not in self._stages:
-                axes = axes_for(tensor.dims)
-                copy = node.load(tensor, (axis.index for axis in axes))
-                stage = self.add(f"{tensor.name}_copy", axes, copy)
+                stage = self.add_copy(f"{tensor.name}_copy", tensor)
                 stage.is_constant, tensor = False, stage.tensor
             self.results[tensor] = position
 
@@ -129,13 +130,18 @@ class Schedule:
         self._stages[op] = Stage(self, op, body)
         return self._stages[op]
 
+    def add_copy(self, name: str, tensor: Tensor) -> Stage:
+        axes = axes_for(tensor.dims)
+        return self.add(name, axes, node.load(tensor, (axis.index for axis in axes)))
+
     def producers(self, tensors: Iterable[Tensor]) -> list[Stage]:
         """The stages of those `tensors` that are computed."""
         return list({self._stages[t.op]: None for t in tensors if t.op in self._stages})
 
     def storage_order(self, tensor: Tensor) -> Sequence[int]:
         stage = self._stages.get(tensor.op)
-        return (stage.variant_of or stage).storage_order if stage else range(tensor.ndim)
+        owner = stage and (stage.variant_of or stage)
+        return owner.storage_order if owner and not owner.is_program else range(tensor.ndim)
 
     def offset(self, tensor: Tensor, position: Sequence[Index]) -> Index:
         """Where an element lies when the whole tensor is stored."""
@@ -146,6 +152,15 @@ class Schedule:
         """Whether it depends on constants alone, and so can be computed at build time."""
         stage = self._stages.get(tensor.op)
         return stage.is_constant if stage else isinstance(tensor.op, Constant)
+
+    def _add_program(self, op: Program) -> None:
+        stage = self._stages[op] = ProgramStage(self, op, op.body)
+        stage.memories = op.memories
+        for base, output in zip(op.bases, op.outputs, strict=False):
+            # A scatter's output is first filled by a stage of its own.
+            start = self.add_copy(f"{output.name}_start", base)
+            start.variant_of, start.fills, start.is_constant = stage, (output,), stage.is_constant
+            stage.variants += (start,)
 
     def _ordered(self, last: Sequence[Stage], root: Stage | None) -> list[Stage]:
         order: dict[Stage, None] = {}

@@ -43,6 +43,8 @@ class Formula(NamedTuple):
 class Stage(Arrangement):
     """The loops of one compute, with the primitives that rearrange and place them."""
 
+    is_program = False
+
     def __init__(self, schedule: Schedule, op: Compute, body: Node):
         super().__init__(schedule.trace, op.name, op.axes, body)
         self.schedule, self.outputs = schedule, op.outputs
@@ -56,14 +58,14 @@ class Stage(Arrangement):
         self.guests: tuple[Stage, ...] = ()  # the stages computed inside this one's loops
         self.variants: tuple[Stage, ...] = ()  # stages that fill this one's tensors in its stead
         self.variant_of: Stage | None = None
+        self.fills = op.outputs  # the tensors whose memory it writes
         self.when = node.TRUE  # the run-time sizes at which it runs
         self.trace.register(self, *self.outputs, *self.loop_vars)
         self.define(body)
-        is_sized = any(v.is_size for v in body.vars) or any(extent.terms for extent in op.dims)
+        extents = [*op.dims, *(extent for tensor in op.outputs for extent in tensor.dims)]
+        is_sized = any(v.is_size for v in body.vars) or any(extent.terms for extent in extents)
         is_result = not set(schedule.outputs).isdisjoint(op.outputs)
-        self.is_constant = not (is_sized or is_result) and all(
-            map(schedule.is_constant, self.inputs)
-        )
+        self.is_constant = not (is_sized or is_result) and all(map(schedule.is_constant, op.inputs))
 
     def __repr__(self) -> str:
         return f"Stage({self.name!r}, loops={list(self.loop_vars)})"
@@ -84,6 +86,11 @@ class Stage(Arrangement):
     @property
     def is_output(self) -> bool:
         return any(tensor in self.schedule.results for tensor in self.outputs)
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether it must be stored whole and row-major, in memory that is not its own choice."""
+        return self.is_output or self.is_program or self.variant_of is not None
 
     @property
     def is_shared(self) -> bool:
@@ -110,7 +117,7 @@ class Stage(Arrangement):
         """
         loop = self.loop(axis, "prefetch at")
         step = f"prefetch at {loop.name!r}"
-        if not isinstance(tensor, Tensor) or not (tensor in self.inputs or self._is_like(tensor)):
+        if not isinstance(tensor, Tensor) or not (tensor in self.inputs or self.is_like(tensor)):
             self.refuse(step, f"it reads {[x.name for x in self.inputs]}, and not {tensor!r}")
         offset = self._count(offset, step, least=0)
         ahead = loop if along is None else self.loop(along, "prefetch along")
@@ -170,6 +177,9 @@ class Stage(Arrangement):
         self.define(node.const(0, self.tensor.dtype))
         self.update(inlined=True)
 
+    def check_formula(self, step: str) -> None:
+        """Refuse a step that needs each element to have a formula, if they have none."""
+
     def update(self, **fields: Any) -> None:
         self.trace.update(self, **fields)
 
@@ -204,8 +214,10 @@ class Stage(Arrangement):
             place = host.place
         return places
 
-    def _is_like(self, tensor: Tensor) -> bool:
-        return tensor.dims == self.tensor.dims and tensor in self.root.outputs
+    def is_like(self, tensor: Tensor) -> bool:
+        """Whether `tensor` is what this stage is computed for, with the same axes."""
+        is_root = tensor in self.root.outputs and not self.root.is_program
+        return is_root and tensor.dims == self.tensor.dims
 
     def _as_run(self, loops: Sequence[Var]) -> Sequence[Var]:
         nest = infer_nests(self.root).get(self)
@@ -232,10 +244,13 @@ class Stage(Arrangement):
 
     def _check_movable(self, step: str) -> None:
         self.check_exists(step)
+        self.check_formula(step)
         if self.is_output:
             self.refuse(step, "it is an output, so all of it must be stored; use cache_write")
         if self.variants or self.variant_of:
-            self.refuse(step, "it is specialized, so it stays at the root; use cache_write")
+            self.refuse(
+                step, "it fills another stage's tensor, so it stays at the root; use cache_write"
+            )
 
     def _expand(self, part: Node) -> Node:
         if part.op is not Op.LOAD or part.attr is not self.tensor:

@@ -29,6 +29,7 @@ def specialize(stages: Sequence[Stage], axis: Axis, at_most: int) -> list[Stage]
         result.refuse(step, "that needs an axis of run-time size, and a limit of 0 or more")
     for stage in stages:
         stage.check_exists(step)
+        stage.check_formula(step)
         if stage.relations or stage.place or stage.guests or stage.variant_of:
             stage.refuse(step, "specialize the original stage, before any other step on it")
 
@@ -58,7 +59,9 @@ def specialize(stages: Sequence[Stage], axis: Axis, at_most: int) -> list[Stage]
         twins.update(zip(stage.outputs, copies[-1].outputs, strict=True))
 
     is_short = node.nonneg(at_most - axis.var.extent)
-    copies[-1].update(variant_of=result, when=node.all_of((result.when, is_short)))
+    copies[-1].update(
+        variant_of=result, fills=result.outputs, when=node.all_of((result.when, is_short))
+    )
     result.update(
         variants=(*result.variants, copies[-1]),
         when=node.all_of((result.when, node.negate(is_short))),

@@ -40,7 +40,7 @@ class Kernel:
         self._signature, self._library, self._errors = signature, library, errors
         self._is_single = not signature.returns_tuple
         self._count = len(self.inputs)
-        self._plans: dict[tuple[tuple[int, ...], ...], _Plan] = {}
+        self._plans: dict[tuple[Any, ...], _Plan] = {}
         self._last: _Plan | None = None
 
     def __call__(self, *arrays: Any, out: Any = None) -> Any:
@@ -69,7 +69,7 @@ class Kernel:
 
     def _call_checked(self, values: Sequence[Any], out: Any) -> Any:
         arrays = self._signature.arrays(values)
-        plan = self._plan(tuple(array.shape for array in arrays))
+        plan = self._plan(arrays)
         given = self._as_outputs(out, plan)
         dense = [
             np.require(array, tensor.dtype, ("C", "A"))
@@ -85,7 +85,8 @@ class Kernel:
             raise AllocationError("there is no memory for the workspace of a concurrent call")
         if status:
             raise BoundsError(self._errors[status - 1])
-        self._last = plan  # not before, since the next call allocates its outputs unchecked
+        if not self._signature.size_operands:  # or the same shapes may need another plan
+            self._last = plan  # not before, since the next call allocates its outputs unchecked
         for target, result in zip(given, results, strict=False):
             if result is not target:
                 target[...] = result
@@ -111,10 +112,12 @@ class Kernel:
                 raise ArgumentError(f"the array for the output {tensor.name!r} is read-only")
         return arrays
 
-    def _plan(self, shapes: tuple[tuple[int, ...], ...]) -> _Plan:
-        if plan := self._plans.get(shapes):
+    def _plan(self, inputs: Sequence[Array]) -> _Plan:
+        operands = ((inputs[n].dtype, inputs[n].tobytes()) for n in self._signature.size_operands)
+        key = (*(array.shape for array in inputs), *operands)
+        if plan := self._plans.get(key):
             return plan
-        sizes = self._signature.solve(shapes)
+        sizes = self._signature.solve(inputs)
         if sizes:
             check_requirements(self._requirements, sizes)
             self._check_sizes(sizes)
@@ -125,15 +128,15 @@ class Kernel:
         if len(self._plans) >= _MAX_PLANS or self._library.workspace is not workspace:
             self._plans = {}  # they hold on to the old workspace
         outputs = [(_allocator(shape, t), shape, t) for t, shape in arrays[self._count :]]
-        plan = self._plans[shapes] = _Plan(call, sizes, outputs)
+        plan = self._plans[key] = _Plan(call, sizes, outputs)
         return plan
 
     def _check_sizes(self, sizes: dict[Var, int]) -> None:
         """Beyond the limit, offsets and the size of the workspace could overflow."""
-        for op in self._signature.operations:
-            shape = shape_of(op.outputs[0], sizes)
+        for x in (tensor for op in self._signature.operations for tensor in op.outputs):
+            shape = shape_of(x, sizes)
             if math.prod(filter(None, shape)) >= MAX_SIZE:
-                raise AllocationError(f"{op.name!r} would have shape {shape}, which is too large")
+                raise AllocationError(f"{x.name!r} would have shape {shape}, which is too large")
 
     @cached_property
     def _requirements(self) -> list[Requirement]:

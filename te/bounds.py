@@ -11,7 +11,8 @@ Each limit of each access ends in one of these ways:
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -24,8 +25,9 @@ from te.interpret import grid, interpret
 from te.node import Node, Op
 from te.ranges import proves, span
 from te.reach import reach
-from te.tensor import Compute, Requirement, reduce_axes
+from te.tensor import Compute, Program, Requirement, reduce_axes
 from te.text import show, show_shape
+from te.value_ranges import value_range
 
 _SEARCH_POINTS = 2**20  # the most points tried when looking for one that breaks a limit
 
@@ -37,70 +39,140 @@ class Proven(NamedTuple):
     requirements: list[Requirement]
 
 
-def is_always_in_range(load: Node) -> bool:
-    return not any(_unproven_limits(load))
+Check = tuple[Node, str]  # where a call fails, and its message
+
+
+def doubtful_parts(*roots: Node) -> list[Node]:
+    """The checks, and the loads that are not always in range."""
+    return [
+        part
+        for part in node.walk(*roots)
+        if part.op is Op.CHECK or (part.op is Op.LOAD and any(_unproven_limits(part)))
+    ]
 
 
 def prove(op: Compute) -> Proven:
-    domain = (*op.axes, *reduce_axes(op.body))
-    is_empty = node.any_of(node.nonneg(-axis.extent) for axis in domain)
-    requirements = [*op.requirements, *_size_requirements(op, is_empty)]
-    doubtful = [load for load in node.loads(op.body) if not is_always_in_range(load)]
-    if not doubtful or is_empty is node.TRUE:
+    requirements = [*op.requirements, *_shape_requirements(op)]
+    if isinstance(op, Program):
         return Proven(op.body, requirements)
+    proof = Proof(op.name, (*op.axes, *reduce_axes(op.body)), requirements)
+    return Proven(with_checks(*proof.checked(op.body)), requirements)
 
-    conditions = reach(op.body, doubtful)
-    safe: dict[Node, Node] = {}
-    checks: list[tuple[Node, str]] = []
-    for load in doubtful:
-        path, guards = conditions[load], []
-        facts = [part.attr for part in node.conjuncts(path) if part.op is Op.NONNEG]
+
+def with_checks(body: Node, checks: Sequence[Check]) -> Node:
+    if body.op is Op.REDUCE:  # its `where` is evaluated at every point
+        return body.with_args((with_checks(body.args[0], checks), *body.args[1:]))
+    for failed, message in checks:
+        body = node.make(Op.CHECK, body.dtype, (body, failed), message)
+    return body
+
+
+@dataclass
+class Proof:
+    """Makes the reads of an expression safe at the points of `domain` where `known` holds."""
+
+    name: str
+    domain: Sequence[Var]
+    requirements: list[Requirement]  # gains those that are found
+    known: Node = node.TRUE
+    is_certain: bool = True  # the expression is evaluated at every point
+
+    def checked(self, root: Node) -> tuple[Node, list[Check]]:
+        """`root` with guards on its loads, and the checks that must go with it."""
+        is_empty = node.any_of(node.nonneg(-axis.extent) for axis in self.domain)
+        indices = [part.attr for part in node.walk(root) if isinstance(part.attr, Index)]
+        self.requirements += _divisor_requirements(self.name, indices, is_empty)
+        doubtful = doubtful_parts(root)
+        if not doubtful or is_empty is node.TRUE:
+            return root, []
+        conditions = reach(root, doubtful)
+        safe: dict[Node, Node] = {}
+        checks: list[Check] = []
+        for part in doubtful:
+            path = conditions[part]
+            if part.op is Op.CHECK:
+                checks.append((node.all_of((path, part.args[1])), part.attr))
+                safe[part] = node.replace(part.args[0], safe)
+            else:
+                guard = node.all_of(self._guards(part, path, is_empty, checks))
+                safe[part] = part.with_args(
+                    [node.replace(x, safe) for x in (guard, *part.args[1:])]
+                )
+        return node.replace(root, safe), [(node.replace(x, safe), text) for x, text in checks]
+
+    def guarded(self, root: Node) -> Node:
+        """`root`, made to give zero for a read that is out of range, and to report nothing."""
+        safe: dict[Node, Node] = {}
+        for part in doubtful_parts(root):
+            if part.op is Op.CHECK:
+                safe[part] = node.replace(part.args[0], safe)
+            else:
+                guard = node.all_of(_unproven_limits(part, self.known))
+                safe[part] = part.with_args(
+                    [node.replace(x, safe) for x in (guard, *part.args[1:])]
+                )
+        return node.replace(root, safe)
+
+    def _guards(
+        self, load: Node, path: Node, is_empty: Node, checks: list[Check]
+    ) -> Iterator[Node]:
         tensor = f"{load.attr.name!r} of shape {show_shape(load.attr.dims)}"
-        for limit in _unproven_limits(load):
-            access = f"{op.name!r} reads {show(load)}, outside {tensor}"
-            if _is_affine(limit) and path is node.TRUE and _has_sizes(limit):
-                holds = node.nonneg(span(limit.attr, domain)[0])
+        access = f"{self.name!r} reads {show(load)}, outside {tensor}"
+        is_certain = self.is_certain and path is node.TRUE
+        counted = list(_unproven_limits(load, node.all_of((self.known, path))))
+        for limit in _unproven_limits(load, self.known):
+            if _is_affine(limit) and is_certain and _has_sizes(limit):
+                holds = node.nonneg(span(limit.attr, self.domain)[0])
                 if holds is node.FALSE:
                     raise BoundsError(access)
-                requirements.append(Requirement(node.any_of((is_empty, holds)), access))
+                self.requirements.append(Requirement(node.any_of((is_empty, holds)), access))
                 continue
-            guards.append(limit)
-            if not (limit.op is Op.NONNEG and proves(limit.attr, facts)):
-                failed = node.all_of((path, node.negate(limit)))
-                if node.loads(limit) or not _is_impossible(failed, access):
-                    checks.append((failed, f"{op.name!r} met an index outside {tensor}"))
-        args = [node.replace(arg, safe) for arg in (node.all_of(guards), *load.args[1:])]
-        safe[load] = load.with_args(args)
-
-    body = node.replace(op.body, safe)
-    for failed, message in checks:
-        body = _with_check(body, node.replace(failed, safe), message)
-    return Proven(body, requirements)
+            yield limit
+            failed = node.all_of((path, node.negate(limit)))
+            possible = node.all_of((self.known, failed))
+            if limit in counted and (node.loads(limit) or not _is_impossible(possible, access)):
+                checks.append((failed, f"{self.name!r} met an index outside {tensor}"))
 
 
-def _unproven_limits(load: Node) -> Iterator[Node]:
+def _unproven_limits(load: Node, known: Node = node.TRUE) -> Iterator[Node]:
+    conditions = node.conjuncts(known)
+    facts = [part.attr for part in conditions if part.op is Op.NONNEG]
     for position, extent in zip(load.args[1:], load.attr.dims, strict=True):
+        low, high = value_range(position, conditions)
+        # A loop that the index uses has begun, so it is not empty.
+        begun = [var.extent - 1 for var in position.vars if not var.is_size]
+        unproven = [
+            gap
+            for gap in (low, extent - 1 - high)
+            if not proves(gap, begun, depth=0) and not (facts and proves(gap, facts))
+        ]
         if position.op is Op.INDEX:
-            gaps = (position.attr, extent - 1 - position.attr)
-            # A loop that the index uses has begun, so it is not empty.
-            begun = [var.extent - 1 for var in position.vars if not var.is_size]
-            yield from (node.nonneg(gap) for gap in gaps if not proves(gap, begun, depth=0))
-        else:
+            yield from map(node.nonneg, unproven)
+        elif unproven:
             above = node.apply(Op.LE, node.const(0, INT64), position)
             inside = node.all_of((above, node.apply(Op.LT, position, node.index(extent))))
             if inside is not node.TRUE:
                 yield inside
 
 
-def _size_requirements(op: Compute, is_empty: Node) -> Iterator[Requirement]:
-    for extent in op.dims:
-        if extent.lo < 0:
-            message = f"the shape {show_shape(op.dims)} of {op.name!r} is negative"
-            yield Requirement(node.nonneg(extent), message)
-    indices = [*op.dims, *(x.attr for x in node.walk(op.body) if isinstance(x.attr, Index))]
+def _shape_requirements(op: Compute) -> Iterator[Requirement]:
+    arrays = (part.attr for part in node.walk(op.body) if part.op is Op.ALLOCATE)
+    for dims in dict.fromkeys((op.dims, *(x.dims for x in (*op.outputs, *arrays)))):
+        for extent in dims:
+            if extent.lo < 0:
+                message = f"the shape {show_shape(dims)} of {op.name!r} is negative"
+                yield Requirement(node.nonneg(extent), message)
+    domain = (*op.axes, *reduce_axes(op.body))
+    is_empty = node.any_of(node.nonneg(-axis.extent) for axis in domain)
+    yield from _divisor_requirements(op.name, op.dims, is_empty)
+
+
+def _divisor_requirements(
+    name: str, indices: Sequence[Index], is_empty: Node
+) -> Iterator[Requirement]:
     divisions = [a for index in indices for a in index.atoms() if a.kind in (Kind.DIV, Kind.MOD)]
     for divisor in dict.fromkeys(atom.args[1] for atom in divisions if atom.args[1].lo < 1):
-        message = f"{op.name!r} divides an index by {divisor}, which must be positive"
+        message = f"{name!r} divides an index by {divisor}, which must be positive"
         yield Requirement(node.any_of((is_empty, node.nonneg(divisor - 1))), message)
 
 
@@ -133,9 +205,3 @@ def _is_impossible(failed: Node, access: str) -> bool:
         where = ", ".join(f"{axis.name} = {tried[axis][place]}" for axis, place in point)
         raise BoundsError(f"{access}, at {where}" if where else access)
     return bool(exhaustive)
-
-
-def _with_check(body: Node, failed: Node, message: str) -> Node:
-    if body.op is Op.REDUCE:  # its `where` is evaluated at every point
-        return body.with_args((_with_check(body.args[0], failed, message), *body.args[1:]))
-    return node.make(Op.CHECK, body.dtype, (body, failed), message)

@@ -8,12 +8,13 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from te import dtypes
+from te import dtypes, node
 from te.errors import DeclarationError, DTypeError
-from te.expr import Axis, Expr, Size, as_expr, as_index, from_index
+from te.expr import Axis, Expr, Size, Value, as_expr, as_index, from_index
 from te.index import MAX_SIZE, ONE, Index, Var, product
+from te.node import Op
 from te.staging import Stager
-from te.tensor import Constant, Placeholder, Requirement, Tensor
+from te.tensor import Constant, Memory, Placeholder, Requirement, Tensor
 from te.text import show_shape
 
 MAX_RANK = 32
@@ -49,10 +50,15 @@ def compute(shape: Shape, function: Callable[..., Any], name: str = "compute") -
 
     A function that returns a tuple gives a tuple of tensors.
     """
-    dims = as_dims(shape, name)
-    names = _axis_names(function, len(dims), name)
-    axes = [Var(axis, extent) for axis, extent in zip(names, dims, strict=True)]
+    axes = named_axes(function, as_dims(shape, name), name)
     return define(str(name), axes, function(*map(Axis, axes)))
+
+
+def checked(value: Value, condition: Value, message: str) -> Expr:
+    """`value`, but the call raises `BoundsError(message)` where `condition` is false."""
+    given = as_expr(value)
+    failed = node.negate(node.cast(as_expr(condition).node, dtypes.BOOL))
+    return Expr(node.make(Op.CHECK, given.dtype, (given.node, failed), str(message)))
 
 
 def define(
@@ -62,6 +68,10 @@ def define(
     several = isinstance(result, tuple | list)
     bodies = [as_expr(value).node for value in (result if several else (result,))]
     for body in bodies:
+        if any(isinstance(load.attr.op, Memory) for load in node.loads(body)):
+            raise DeclarationError(
+                f"{name!r} reads a program's array or a scan's state; return that first"
+            )
         if stray := sorted(v.name for v in body.vars.difference(axes) if not v.is_size):
             raise DeclarationError(
                 f"{name!r} uses the axis {stray[0]!r}, which is not one of its own; a reduce axis "
@@ -132,15 +142,19 @@ def as_dims(shape: Any, name: str) -> tuple[Index, ...]:
     return dims
 
 
-def _axis_names(function: Any, rank: int, name: str) -> list[str]:
+def named_axes(function: Any, dims: Sequence[Index], name: str, leading: int = 0) -> list[Var]:
+    """Axes that are named after the function's parameters, past the `leading` ones."""
+    rank = len(dims)
     if not callable(function):
         raise DTypeError(f"{name!r} needs a function from indices to a value, but got {function!r}")
     signature = inspect.signature(function)
     try:
-        signature.bind(*range(rank))
+        signature.bind(*range(leading + rank))
     except TypeError:
         raise DeclarationError(
             f"{name!r} has {rank} axes, but its function takes {signature}"
+            + ", of which the first is not an index" * leading
         ) from None
     named = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    return (named + [f"i{position}" for position in range(len(named), rank)])[:rank]
+    names = named[leading:] + [f"i{position}" for position in range(len(named[leading:]), rank)]
+    return [Var(axis, extent) for axis, extent in zip(names, dims, strict=False)]

@@ -8,10 +8,10 @@ from typing import Any
 
 from te import node
 from te.index import Index, Var
-from te.node import Node, Variable
+from te.node import Node, Op, Variable
 from te.reduction import Reduction
 from te.signature import Signature
-from te.tensor import Compute, Tensor
+from te.tensor import Compute, Program, Tensor
 
 
 def digest(signature: Signature) -> str:
@@ -20,12 +20,16 @@ def digest(signature: Signature) -> str:
     for tensor in signature.inputs:
         writer.write("input", tensor, tensor.name, tensor.dims, tensor.dtype)
     for op in signature.operations:
-        writer.write(type(op).__name__, op.name, op.dims, [(x, x.dtype) for x in op.outputs])
+        writer.write(
+            type(op).__name__, op.name, op.dims, [(x, x.dtype, x.dims) for x in op.outputs]
+        )
         if isinstance(op, Compute):
             conditions = [requirement.holds for requirement in op.requirements]
             writer.nodes([op.body, *conditions])
             writer.write(op.axes, op.body, conditions, [r.message for r in op.requirements])
-    writer.write("outputs", signature.outputs)
+        if isinstance(op, Program):
+            writer.write(op.memories, op.bases)
+    writer.write("outputs", signature.outputs, signature.sizes)
     return writer.hash.hexdigest()
 
 
@@ -42,6 +46,8 @@ class _Writer:
     def nodes(self, roots: Iterable[Node]) -> None:
         for part in node.walk(*roots, skip=self.numbers.__contains__):
             self.write(part, part.op.value, part.dtype, part.args, part.attr)
+            if part.op is Op.ALLOCATE:
+                self.write(part.attr.name)
 
     def _plain(self, value: Any) -> Any:
         if isinstance(value, Node | Tensor | Variable):

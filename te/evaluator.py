@@ -11,12 +11,13 @@ import numpy as np
 from te import dtypes
 from te.bounds import prove
 from te.dtypes import FLOAT64, Array
+from te.execution import execute
 from te.index import Var
 from te.interpret import grid, interpret
 from te.node import Node, Op
 from te.reduction import Reducer
 from te.signature import Signature, check_requirements
-from te.tensor import Compute, Constant, Tensor
+from te.tensor import Compute, Constant, Program, Tensor
 
 _CHUNK = 2**21  # points of a reduction that are held in memory at once
 
@@ -27,11 +28,14 @@ def evaluate(
     """What `tensorc.build(inputs, outputs)(*values)` returns, up to rounding, with no compiler."""
     signature = Signature(inputs, outputs)
     given = signature.arrays(values)
-    sizes = signature.solve([array.shape for array in given])
+    sizes = signature.solve(given)
     arrays: dict[Tensor, Array] = dict(zip(signature.inputs, given, strict=True))
     for op in signature.operations:
         if isinstance(op, Constant):
             arrays[op.outputs[0]] = op.array
+        elif isinstance(op, Program):
+            check_requirements(prove(op).requirements, sizes)
+            arrays.update(zip(op.outputs, execute(op, sizes, arrays), strict=True))
         elif isinstance(op, Compute):
             arrays.update(zip(op.outputs, _compute(op, sizes, arrays), strict=True))
     results = tuple(arrays[tensor].copy() for tensor in signature.outputs)

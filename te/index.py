@@ -166,6 +166,11 @@ class Index:
                 slope += product(other.index for other in others) * scale
         return slope
 
+    def moves_only_with(self, var: Var) -> bool:
+        """Whether it is a nonzero multiple of `var`, plus a size."""
+        slope = self.slope(var)
+        return slope is not None and bool(slope.value) and (self - var.index * slope).is_size
+
     def map(self, replace: Callable[[Atom], Index]) -> Index:
         """This index with each of its own atoms replaced."""
         terms, const = [], self.const

@@ -35,6 +35,14 @@ class Op(StrEnum):
     BITCAST = auto()
     SELECT = auto()
     FMA = auto()  # a * b + c, rounded once or twice
+    # The statements of a program. A store's targets are LOAD nodes.
+    STEPS = auto()  # args: step, *first state; attr: a Steps
+    SEQUENCE = auto()
+    STORE = auto()  # args: *targets, *values
+    BRANCH = auto()  # args: condition, then, otherwise
+    LOOP = auto()  # args: start, stop, body; attr: a Var, whose own range holds those
+    WHILE = auto()  # args: condition, body
+    ALLOCATE = auto()  # args: its extents; attr: memory for the rest of the sequence
     # From here on the value is the name of the NumPy function that gives the meaning.
     ADD = "add"
     SUB = "subtract"
@@ -118,9 +126,10 @@ def make(
         node.vars = attr.vars if isinstance(attr, Index) else frozenset()
         for arg in args:
             node.vars = node.vars | arg.vars if node.vars else arg.vars
-        if op is Op.REDUCE:
-            sizes = (size for axis in attr.axes for size in axis.start.vars | axis.stop.vars)
-            node.vars = node.vars.difference(attr.axes).union(sizes)
+        if op in (Op.REDUCE, Op.STEPS, Op.LOOP):
+            axes = (attr,) if op is Op.LOOP else attr.axes
+            sizes = (size for axis in axes for size in axis.start.vars | axis.stop.vars)
+            node.vars = node.vars.difference(axes).union(sizes)
         node = intern(_NODES, key, node)
     return node
 

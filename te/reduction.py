@@ -81,12 +81,16 @@ def reduce_axis(extent: Size | tuple[Size, Size], name: str = "k") -> Axis:
             f"reduce axis {name!r} needs an extent or (start, stop) made of integers, sizes and "
             f"axes, but got {extent!r}"
         )
-    start, stop = bounds
+    return ReduceAxis(*covering(str(name), *bounds))
+
+
+def covering(name: str, start: Index, stop: Index) -> tuple[Var, Node]:
+    """A variable that covers `start..stop` whatever the other axes are, and when it is inside."""
     axes = [var for var in start.vars | stop.vars if not var.is_size]
     first, last = span(start, axes)[0], builtins.sum(span(stop, axes), ZERO)
-    var = Var(str(name), last if proves(last - first) else index_maximum(first, last), first)
+    var = Var(name, last if proves(last - first) else index_maximum(first, last), first)
     limits = [var.index - start, stop - 1 - var.index] if axes else []
-    return ReduceAxis(var, node.all_of(node.nonneg(x) for x in limits if not proves(x)))
+    return var, node.all_of(node.nonneg(x) for x in limits if not proves(x))
 
 
 def comm_reducer(

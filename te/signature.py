@@ -12,6 +12,7 @@ from te.errors import ArgumentError, DeclarationError, DTypeError, ShapeError
 from te.index import MAX_SIZE, Var
 from te.interpret import interpret
 from te.node import TRUE
+from te.sizes import GivenSize
 from te.tensor import Compute, Operation, Placeholder, Requirement, Tensor, operations
 from te.text import show_shape
 
@@ -23,12 +24,18 @@ class Signature:
         self.inputs, self.outputs = as_tensors(inputs, "inputs"), as_tensors(outputs, "outputs")
         self.returns_tuple = not isinstance(outputs, Tensor)
         self.operations = operations(self.outputs)
-        self._check_inputs()
-        # Each size comes from the first input extent in which it is the only unknown.
-        self.sizes: dict[Var, tuple[int, int]] = {}
+        used = set().union(*map(sizes_of, (*self.operations, *(x.op for x in self.inputs))))
+        self._given = _given_sizes(used)
+        used = used.union(*(size.value.vars | size.valid.vars for size in self._given))
+        operands = [tensor for size in self._given for tensor in size.operands]
+        self._check_inputs([*self.operations, *(tensor.op for tensor in operands)])
+        # The inputs whose values decide sizes.
+        self.size_operands = [n for n, tensor in enumerate(self.inputs) if tensor in operands]
+        # Any other size comes from the first input extent in which it is the only unknown.
+        self._extents: dict[Var, tuple[int, int]] = {}
         while self._find_size():
             pass
-        used = set().union(*map(sizes_of, (*self.operations, *(x.op for x in self.inputs))))
+        self.sizes = [*self._extents, *self._given]
         if unknown := sorted(size.name for size in used.difference(self.sizes)):
             raise DeclarationError(
                 f"the size {unknown[0]!r} cannot be found from the shapes of the inputs; it must "
@@ -45,19 +52,24 @@ class Signature:
             )
         return [as_array(value, tensor) for value, tensor in zip(values, self.inputs, strict=True)]
 
-    def solve(self, shapes: Sequence[tuple[int, ...]]) -> dict[Var, int]:
-        """The run-time sizes that give the inputs these shapes."""
+    def solve(self, arrays: Sequence[Array]) -> dict[Var, int]:
+        """The run-time sizes of a call with these inputs."""
         found: dict[Var, int] = {}
-        for size, (argument, axis) in self.sizes.items():
-            extent, shape = self.inputs[argument].dims[axis], shapes[argument]
+        for size, (argument, axis) in self._extents.items():
+            extent, shape = self.inputs[argument].dims[axis], arrays[argument].shape
             offset, step = (extent.evaluate({**found, size: n}) for n in (0, 1))
             given = shape[axis] if axis < len(shape) else offset
             found[size] = min(max((given - offset) // (step - offset or 1), 0), MAX_SIZE - 1)
-        for tensor, shape in zip(self.inputs, shapes, strict=True):
-            check_shape(tensor, shape, found, "input")
+        inputs = dict(zip(self.inputs, arrays, strict=True))
+        for given_size in self._given:
+            for tensor in filter(inputs.__contains__, given_size.operands):
+                check_shape(tensor, inputs[tensor].shape, found, "input")
+            found[given_size] = given_size.evaluate(found, inputs)
+        for tensor, array in inputs.items():
+            check_shape(tensor, array.shape, found, "input")
         return found
 
-    def _check_inputs(self) -> None:
+    def _check_inputs(self, needed: Sequence[Operation]) -> None:
         if not self.outputs:
             raise DeclarationError("a kernel needs at least one output")
         for position, tensor in enumerate(self.inputs):
@@ -68,7 +80,7 @@ class Signature:
                 )
             if tensor in self.inputs[:position]:
                 raise DeclarationError(f"the input {tensor.name!r} is listed twice")
-        for op in self.operations:
+        for op in needed:
             if isinstance(op, Placeholder) and op.outputs[0] not in self.inputs:
                 raise DeclarationError(
                     f"the outputs need {op.name!r}, which is not among the inputs"
@@ -77,12 +89,23 @@ class Signature:
     def _find_size(self) -> bool:
         for argument, tensor in enumerate(self.inputs):
             for axis, extent in enumerate(tensor.dims):
-                unknown = list(extent.vars.difference(self.sizes))
+                unknown = list(extent.vars.difference(self._extents))
                 slope = extent.slope(unknown[0]) if len(unknown) == 1 else None
-                if slope is not None and slope.value:
-                    self.sizes[unknown[0]] = argument, axis
+                if slope is not None and slope.value and unknown[0] not in self._given:
+                    self._extents[unknown[0]] = argument, axis
                     return True
         return False
+
+
+def _given_sizes(used: Iterable[Var]) -> list[GivenSize]:
+    """Those among `used` and behind them, each after the ones that it needs."""
+    found, pending = set[GivenSize](), list(used)
+    while pending:
+        if isinstance(size := pending.pop(), GivenSize) and size not in found:
+            found.add(size)
+            pending += size.value.vars | size.valid.vars
+            pending += (var for x in size.operands for extent in x.dims for var in extent.vars)
+    return sorted(found, key=lambda size: size.key)
 
 
 def as_tensors(given: Any, what: str) -> tuple[Tensor, ...]:
@@ -137,5 +160,7 @@ def _given(sizes: dict[Var, int]) -> str:
 
 
 def sizes_of(op: Operation) -> set[Var]:
-    used = {var for extent in op.dims for var in extent.vars}
+    used = {
+        var for dims in (op.dims, *(x.dims for x in op.outputs)) for n in dims for var in n.vars
+    }
     return used | {var for var in op.body.vars if var.is_size} if isinstance(op, Compute) else used

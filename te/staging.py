@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from te import node
-from te.bounds import is_always_in_range
+from te.bounds import doubtful_parts
+from te.errors import DeclarationError
 from te.index import ONE, Var
 from te.node import Node, Op
 from te.reach import reach
-from te.tensor import Compute, Requirement, Tensor
+from te.tensor import Compute, Memory, Requirement, Tensor
 
 
 class Stager:
@@ -21,20 +22,37 @@ class Stager:
 
     def tensor(self, body: Node) -> Tensor:
         inner = [part for part in node.walk(body) if part.op is Op.REDUCE and part is not body]
-        if inner:
-            conditions = reach(body, inner)
-            hoisted: dict[Node, Node] = {}
-            for reduction in inner:
-                hoisted[reduction] = self._hoist(reduction, conditions[reduction], hoisted)
-            body = node.replace(body, hoisted)
+        body = self._hoist_all(body, inner, node.TRUE)
         if body.op is Op.REDUCE:
             return self._reduce(self.name, self.axes, body)
         return Compute(self.name, self.axes, body, self.requirements).outputs[0]
 
+    def without_reductions(self, root: Node, known: Node) -> Node:
+        """A part of a program, which runs where `known` holds, reading its reductions instead."""
+        found = [part for part in node.walk(root) if part.op is Op.REDUCE]
+        if _reads_memory(*found):
+            raise DeclarationError(
+                f"a reduction in {self.name!r} may use only tensors and indices, and nothing that "
+                "changes as it runs; write it as a loop of te.program"
+            )
+        return self._hoist_all(root, found, known)
+
+    def _hoist_all(self, root: Node, reductions: Sequence[Node], known: Node) -> Node:
+        if not reductions:
+            return root
+        conditions = reach(root, reductions)
+        hoisted: dict[Node, Node] = {}
+        for reduction in reductions:
+            parts = (
+                part for part in node.conjuncts(conditions[reduction]) if not _reads_memory(part)
+            )
+            hoisted[reduction] = self._hoist(reduction, node.all_of((known, *parts)), hoisted)
+        return node.replace(root, hoisted)
+
     def _hoist(self, reduction: Node, condition: Node, hoisted: dict[Node, Node]) -> Node:
         """A load from a new tensor that holds `reduction`, which counts only under `condition`."""
         where, *values = (node.replace(arg, hoisted) for arg in reduction.args)
-        if not all(map(is_always_in_range, node.loads(where, *values))):
+        if doubtful_parts(where, *values):
             # The condition may be what keeps the reads in range, so it must go with them.
             parts = [node.replace(part, hoisted) for part in node.conjuncts(condition)]
             known = [p for p in parts if not any(x.op is Op.REDUCE for x in node.walk(p))]
@@ -58,3 +76,7 @@ class Stager:
             self.reductions[first, axes] = compute
         output: Tensor = self.reductions[first, axes].outputs[body.attr.position]
         return output
+
+
+def _reads_memory(*roots: Node) -> bool:
+    return any(isinstance(load.attr.op, Memory) for load in node.loads(*roots))

@@ -27,12 +27,15 @@ class Requirement:
 
 
 class Operation:
-    """The source of one or more tensors of the same shape."""
+    """The source of one or more tensors."""
 
     def __init__(self, name: str, dims: Sequence[Index], types: Sequence[DType]):
         self.name, self.dims = name, tuple(dims)
         self.outputs = tuple(Tensor(self, position, dtype) for position, dtype in enumerate(types))
         self.inputs: tuple[Tensor, ...] = ()
+
+    def dims_of(self, position: int) -> tuple[Index, ...]:
+        return self.dims
 
 
 class Placeholder(Operation):
@@ -45,6 +48,14 @@ class Constant(Operation):
     def __init__(self, name: str, array: Array):
         super().__init__(name, [Index.of(extent) for extent in array.shape], [array.dtype])
         self.array = array
+
+
+class Memory(Operation):
+    """An array that the statements of a program read and write."""
+
+
+def memory(name: str, dims: Sequence[Index], dtype: DType) -> Tensor:
+    return Memory(name, dims, [dtype]).outputs[0]
 
 
 class Compute(Operation):
@@ -74,6 +85,31 @@ class Compute(Operation):
         return [Axis(axis) for axis in reduce_axes(self.body)]
 
 
+class Program(Compute):
+    """Statements that run at each point of `axes`. No two points touch one element.
+
+    The body is a STEPS node whose reads are in range already. It writes each output under the name
+    of one of `memories`, which start as copies of `bases` if there are any.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        axes: Sequence[Var],
+        body: Node,
+        memories: Sequence[Tensor],
+        requirements: Sequence[Requirement],
+        bases: Sequence[Tensor] = (),
+    ):
+        super().__init__(name, axes, body, list(dict.fromkeys(requirements)))
+        self.memories, self.bases = tuple(memories), tuple(bases)
+        self.outputs = tuple(Tensor(self, n, x.dtype) for n, x in enumerate(memories))
+        self.inputs = tuple(dict.fromkeys((*bases, *self.inputs)))
+
+    def dims_of(self, position: int) -> tuple[Index, ...]:
+        return self.memories[position].dims
+
+
 class Tensor(Operators):
     """A symbolic array. Index it for an element, or combine whole tensors with operators."""
 
@@ -86,7 +122,7 @@ class Tensor(Operators):
 
     @property
     def dims(self) -> tuple[Index, ...]:
-        return self.op.dims
+        return self.op.dims_of(self.position)
 
     @cached_property
     def shape(self) -> tuple[Size, ...]:
@@ -189,11 +225,13 @@ class _Comparison(Tensor):
 
 
 def tensors_read(body: Node) -> tuple[Tensor, ...]:
-    return tuple(dict.fromkeys(load.attr for load in node.loads(body)))
+    read = dict.fromkeys(load.attr for load in node.loads(body))
+    return tuple(tensor for tensor in read if not isinstance(tensor.op, Memory))
 
 
 def reduce_axes(body: Node) -> tuple[Var, ...]:
-    return body.attr.axes if body.op is Op.REDUCE else ()
+    """The axes that a body runs over itself: those of a reduction, or a program's ordered ones."""
+    return body.attr.axes if body.op in (Op.REDUCE, Op.STEPS) else ()
 
 
 def operations(outputs: Iterable[Tensor]) -> list[Operation]:

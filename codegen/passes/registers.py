@@ -66,6 +66,8 @@ def _promote(statement: Statement) -> Block:
     def rule(inner: Statement) -> Block:
         if isinstance(inner, ir.If):
             return ir.branch(node.rewrite(inner.condition, read, done), inner.body, inner.otherwise)
+        if isinstance(inner, ir.While):
+            return (ir.While(node.rewrite(inner.condition, read, done), inner.body),)
         if not isinstance(inner, Store):
             return () if isinstance(inner, ir.Prefetch) and inner.load.attr is buffer else (inner,)
         targets, values = [], []

@@ -6,16 +6,20 @@ They are written with the public primitives, and take their sizes from the machi
 from __future__ import annotations
 
 from schedules.machine import Machine
+from schedules.program_stage import ProgramStage
 from schedules.rules import contraction, gpu, rows, windows, winograd
 from schedules.rules.fusion import Group, find_groups, inline_stages
 from schedules.rules.maps import inherit_layout, schedule_map
+from schedules.rules.programs import schedule_program
 from schedules.schedule import Schedule
 
 
 def apply_defaults(schedule: Schedule, machine: Machine, *, winograd: bool = True) -> Schedule:
     inline_stages(schedule)
     for group in find_groups(schedule):  # producers first, so each sees the layouts that it reads
-        if machine.is_gpu:
+        if isinstance(group.result, ProgramStage):
+            schedule_program(group.result, machine)
+        elif machine.is_gpu:
             gpu.schedule_group(group, machine)
         else:
             _schedule_group(group, machine, winograd)

@@ -108,7 +108,7 @@ def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) ->
     if (copies_rows or (is_across and not is_window)) and not has_constant_rows:
         fixed += height * depth * _copy_cost(row_source, terms[-1], rows)
     transposes = stored.stride(columns[-1]) != 1
-    if transposes and (result.is_output or result.variant_of):
+    if transposes and result.is_pinned:
         fixed += height * width * (_TRANSPOSE if stored.stride(rows[-1]) == 1 else _GATHER)
 
     strip = _strip(tile.rows, lanes, height) if transposes else tile.rows

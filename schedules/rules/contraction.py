@@ -75,7 +75,7 @@ def _schedule(anchor: Stage, result: Stage, machine: Machine) -> None:
     ]
 
     plan = blocking.plan(anchor, result, machine)
-    if plan.transposes and not result.is_output and not result.variant_of:
+    if plan.transposes and not result.is_pinned:
         _store_columns_last(result, plan)
     merged = {stage: _merge(stage, plan) for stage in stages}
     worker = anchor

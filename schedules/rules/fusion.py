@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -47,7 +48,7 @@ class Group:
 def inline_stages(schedule: Schedule) -> None:
     """Inline what only moves data, and what is then computed no more often than if stored."""
     for stage in reversed(schedule.stages):  # readers first, so that both sides of a diamond merge
-        if not (stage.is_reduction or stage.is_output):
+        if not (stage.is_reduction or stage.is_pinned):
             uses = _uses(stage)
             if _can_inline(stage, uses) and _is_worth_inlining(stage, uses):
                 stage.compute_inline()
@@ -86,6 +87,8 @@ def _can_inline(stage: Stage, uses: Sequence[_Use]) -> bool:
         return False
     if any(part.op is Op.CHECK for part in parts):
         return False  # a bad index is an error wherever it is, even where nothing reads the result
+    if any(reader.is_program for reader in stage.readers) and any(x.op is Op.CALL for x in parts):
+        return False  # apart, it is computed in vectors
     room = _MAX_NODES - len(uses) * len(parts)
     return all(len(list(node.walk(reader.body))) <= room for reader in stage.readers)
 
@@ -96,7 +99,15 @@ def _is_worth_inlining(stage: Stage, uses: Sequence[_Use]) -> bool:
         return False  # left alone, it is computed at build time
     parts = list(node.walk(stage.body))
     only_moves = len(node.loads(stage.body)) <= 1 and all(part.op in _MOVES for part in parts)
-    return only_moves or (len(uses) == 1 and length(*uses[0].reader.loops) <= size(stage.tensor))
+    return only_moves or (len(uses) == 1 and _evaluations(uses[0]) <= size(stage.tensor))
+
+
+def _evaluations(use: _Use) -> float:
+    """How often the load runs. The loops of a program may come back to it any number of times."""
+    loops = (part for part in node.walk(use.reader.body) if part.op in (Op.LOOP, Op.WHILE))
+    if use.reader.is_program and any(use.load in node.walk(loop) for loop in loops):
+        return math.inf
+    return length(*use.reader.loops)
 
 
 def _has_reuse(stage: Stage) -> bool:
@@ -115,7 +126,7 @@ def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
     """Take in the producers of `result` that nothing outside the group reads, last first."""
     schedule = result.schedule
     group = Group.of(result)
-    if _has_reuse(result):
+    if result.is_program or _has_reuse(result):
         return group
     # For each stage of the group, which of its axes follows each shared one.
     follows = {result: {axis: axis for axis in group.shared}}
@@ -123,7 +134,7 @@ def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
     while candidates and len(group.members) < _MAX_MEMBERS:
         stage = max(candidates, key=rank.__getitem__)
         candidates.remove(stage)
-        is_inner = not stage.is_output and all(reader in follows for reader in stage.readers)
+        is_inner = not stage.is_pinned and all(reader in follows for reader in stage.readers)
         if not is_inner or stage.is_constant != result.is_constant:
             continue
         if _has_reuse(stage):

@@ -33,7 +33,7 @@ def inherit_layout(group: Group) -> None:
     for stage in (*reversed(group.members), group.result):
         walks = analysis.reads(stage)
         axes = without_units(stage.axes)
-        if stage.is_output or not walks or not all(map(walks[0].uses, axes)):
+        if stage.is_pinned or not walks or not all(map(walks[0].uses, axes)):
             continue
         source = walks[0]
         if list(stage.schedule.storage_order(source.tensor)) != list(range(source.tensor.ndim)):

@@ -42,7 +42,7 @@ def try_schedule(group: Group, machine: Machine) -> bool:
     tensors = anchor.schedule.winograd(anchor.tensor, plan.size)
     if anchor is not result:
         anchor.compute_inline()
-    if not result.is_output:
+    if not result.is_pinned:
         result.reorder_storage(*channels_last)
     _nest(result, channels_last, tensors, plan, machine)
     return True

@@ -50,7 +50,10 @@ class DeviceKernel(Kernel):
             return self._twin(context)._call_checked(values, out)
 
         inputs = self._signature.arrays(arrays.stand_in(values))
-        plan = self._plan(tuple(array.shape for array in inputs))
+        for position in self._signature.size_operands:  # the host needs their values
+            if isinstance(values[position], DeviceArray):
+                inputs[position] = self._downloaded(values[position])
+        plan = self._plan(inputs)
         outputs = self._as_outputs(arrays.stand_in(out), plan)
         queue = self._library.queue
         with queue, arrays.in_turn(queue, resident):
@@ -72,6 +75,12 @@ class DeviceKernel(Kernel):
             if out is None:
                 resident += results
         return self._returned(results, out)
+
+    def _downloaded(self, array: DeviceArray) -> Array:
+        copy, queue = np.empty(array.shape, array.dtype), self._library.queue
+        with queue, arrays.in_turn(queue, [array]):
+            arrays.assign(queue, copy, array)
+        return copy
 
     def _input_buffers(self, inputs: Sequence[DeviceArray | Array]) -> list[Buffer]:
         # The host's arrays are copied, since they may change while the kernels still run.

@@ -42,10 +42,10 @@ def test_evaluated(case):
     case.check(te.evaluate(*case.declare(), *case.arrays))
 
 
-@pytest.mark.parametrize("cases", batches())
+@pytest.mark.parametrize("cases", list(batches()))
 def test_compiled(cases, target):
     inputs, outputs = zip(*(case.declare() for case in cases), strict=True)
-    kernel = tensorc.build(sum(inputs, []), sum(outputs, ()), target)
+    kernel = tensorc.build([x for own in inputs for x in own], sum(outputs, ()), target)
     results = iter(kernel(*(x for case in cases for x in case.arrays)))
     failures = []
     for case, own in zip(cases, outputs, strict=True):

@@ -1,0 +1,104 @@
+"""Lowering a scan, a scatter or a program: its state, and its statements.
+
+for j:                              for j:
+    for t:                              state[0:8] = first
+        for v:  # vectorized            for t:
+            state = step(state)             state[0:8] = step(state[0:8])
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from codegen import ir
+from codegen.ir import Allocate, Block, For, While
+from codegen.nesting import Context, Loop, Wrap, nest
+from codegen.reductions import accumulator, cut_at_reduction, tile_of
+from codegen.storage import Storage
+from schedules.loops import LoopKind
+from schedules.machine import Machine
+from te import dtypes, node, statements
+from te.node import Node, Op
+from te.tensor import Tensor
+
+
+@dataclass
+class ProgramLowering:
+    storages: dict[Tensor, Storage]  # gains those of the state
+    storage: Callable[[Tensor], Storage]
+    flatten: Callable[[Node], Node]  # makes the loads of a value read buffers
+    machine: Machine
+
+    def lower(
+        self,
+        state: Sequence[Tensor],
+        parts: Sequence[Node],
+        loops: Sequence[Loop],
+        start: Context,
+        wrap: Wrap,
+    ) -> Block:
+        """`parts` are the step and the first state."""
+        outer, inner = cut_at_reduction(loops)
+        tile, ordered = tile_of(inner), {loop.var for loop in inner if loop.reduces}
+        cells = accumulator([(cell.name, cell.dtype) for cell in state], tile)
+        self.storages.update(zip(state, cells.storages, strict=True))
+        spread = {node.load(cell, ()): node.load(cell, cells.position) for cell in state}
+        step = self._statement(node.replace(parts[0], spread))
+        first = cells.write([self.flatten(value) for value in parts[1:]])
+
+        def run(context: Context) -> Block:
+            own = tuple(guard for guard in context.guards if guard.vars.isdisjoint(ordered))
+            begin = nest(tile, Context(context.bound, own), lambda _: first)
+            return cells.allocate(begin + nest(inner, context, lambda _: step, wrap))
+
+        return nest(outer, start, run, wrap)
+
+    def _statement(self, statement: Node) -> Block:
+        args = statement.args
+        match statement.op:
+            case Op.STORE:
+                pairs = statements.assignments(statement)
+                values = (self.storage(x.attr).stored(self.flatten(value)) for x, value in pairs)
+                return ir.store((self._element(target) for target, _ in pairs), values)
+            case Op.BRANCH:
+                return ir.branch(self.flatten(args[0]), *map(self._statement, args[1:]))
+            case Op.WHILE:
+                return (While(self.flatten(args[0]), self._statement(args[1])),)
+            case Op.LOOP:
+                return self._loop(statement)
+        block: Block = ()
+        for part in reversed(args if statement.op is Op.SEQUENCE else ()):
+            if part.op is Op.ALLOCATE:
+                block = (Allocate(self.storage(part.attr).buffer, block),)
+            else:
+                block = self._statement(part) + block
+        return block
+
+    def _element(self, target: Node) -> Node:
+        return self.storage(target.attr).element([self.flatten(x) for x in target.args[1:]])
+
+    def _loop(self, statement: Node) -> Block:
+        var, (start, stop, step) = statement.attr, statement.args
+        body, kind, lanes = self._statement(step), LoopKind.SERIAL, 1
+        if not self.machine.is_gpu and start.attr is var.start and _is_independent(statement):
+            roots = [root for inner in ir.statements(body) for root in ir.own_nodes(inner)]
+            types = map(dtypes.accumulator, ir.value_types(roots, var))
+            widest = 1 << (var.extent.hi - 1).bit_length()
+            kind, lanes = LoopKind.VECTORIZED, min([widest, *map(self.machine.lanes, types)])
+        return ir.bounded(For(var, start.attr, stop.attr, body, kind, lanes))
+
+
+def _is_independent(loop: Node) -> bool:
+    """Whether each step touches one element of what the loop writes, and an element of its own."""
+    var, step = loop.attr, loop.args[2]
+    if var.extent.hi < 2 or not statements.runs_in_lanes(step):
+        return False
+    for memory in statements.written(step):
+        first, *others = {load.args[1:] for load in node.loads(step) if load.attr is memory}
+        if others or not all(index.op is Op.INDEX for index in first):
+            return False
+        slope = first[-1].attr.slope(var) if first else None
+        if slope is None or not slope.value:
+            return False
+    return True

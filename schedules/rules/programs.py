@@ -1,0 +1,65 @@
+"""Scans, scatters and programs: their independent axes go to threads, lanes and work-items."""
+
+from __future__ import annotations
+
+from schedules.machine import Machine
+from schedules.program_stage import ProgramStage
+from schedules.rules import analysis
+from schedules.rules.analysis import ceil_div, even_factor, is_fixed, length, without_units
+from schedules.rules.gpu.steps import over_grid
+from schedules.rules.steps import arrange, in_parallel, pieces_of_each
+from te import node
+from te.expr import Axis
+from te.node import Node, Op
+
+_CHAINS = 4  # scans that run side by side, since each step waits for the one before
+_TRIPS = 16  # what a loop that depends on data is taken to make
+
+
+def schedule_program(stage: ProgramStage, machine: Machine) -> None:
+    axes = without_units(stage.axes)
+    if not axes:
+        return
+    if machine.is_gpu:
+        over_grid(stage, axes, machine)
+        return
+    cycles = length(*stage.loops) * _cycles(stage.body.args[0])
+    *outer, last = axes
+    lanes = analysis.lanes(stage, machine)
+    if stage.runs_in_lanes and _is_contiguous(stage, last) and length(last) >= lanes // 2:
+        # Each step then moves a whole strip, which is as wide as the first cache holds its state.
+        cycles /= lanes
+        pieces = min(pieces_of_each(outer, cycles, machine), machine.cores)
+        limit = min(
+            machine.l1_bytes // 4 // stage.tensor.dtype.itemsize, ceil_div(length(last), pieces)
+        )
+        blocks, inner = stage.split(last, even_factor(length(last), limit, 2 * lanes))
+        arrange(stage, [*stage.ordered_axes, inner])
+        stage.vectorize(inner)
+    elif stage.body.attr.state and is_fixed(last):
+        blocks, inner = stage.split(last, _CHAINS)
+        arrange(stage, [*stage.ordered_axes, inner])
+        stage.unroll(inner)
+    else:
+        blocks = last
+    in_parallel(stage, [*outer, blocks], cycles)
+
+
+def _is_contiguous(stage: ProgramStage, axis: Axis) -> bool:
+    """Whether the outputs are stored along it."""
+    loads = (load for load in node.loads(stage.body) if load.attr in stage.memories)
+    return all(
+        x.args[-1].op is Op.INDEX and x.args[-1].attr.moves_only_with(axis.var) for x in loads
+    )
+
+
+def _cycles(statement: Node) -> float:
+    if statement.op is Op.SEQUENCE:
+        return sum(map(_cycles, statement.args))
+    if statement.op is Op.LOOP:
+        return analysis.estimate(statement.attr.extent) * _cycles(statement.args[2])
+    if statement.op is Op.WHILE:
+        return _TRIPS * (1 + _cycles(statement.args[1]))
+    if statement.op is Op.BRANCH:
+        return 1 + max(map(_cycles, statement.args[1:]))
+    return len(list(node.walk(statement))) / 4

@@ -1,0 +1,288 @@
+"""Writing the body of a program, a statement at a time.
+
+An expression is evaluated when a statement uses it, but Python's programmers expect `a[i]` to be
+the value at its own line. So each read of an array is a statement too, which keeps a copy. When a
+block ends, the copies that nothing has made stale give way to the reads themselves.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from te import dtypes, narrowing, node, statements
+from te.bounds import Proof, with_checks
+from te.declare import Shape, as_dims, axes_for
+from te.dtypes import BOOL, INT64, DType
+from te.errors import DeclarationError, DTypeError
+from te.expr import Axis, Expr, Size, Value, as_expr, as_index
+from te.index import Index, Var
+from te.node import Node, Op
+from te.reduction import covering
+from te.staging import Stager
+from te.statements import NOTHING
+from te.tensor import Memory, Requirement, Tensor, memory
+
+MAX_NESTING = 48
+
+
+class Array:
+    """Memory that belongs to one point of a program. Index it to read or write an element."""
+
+    def __init__(self, body: Body, tensor: Tensor):
+        self._body, self.tensor = body, tensor
+
+    @property
+    def shape(self) -> tuple[Size, ...]:
+        return self.tensor.shape
+
+    @property
+    def dtype(self) -> DType:
+        return self.tensor.dtype
+
+    def __getitem__(self, key: Any) -> Expr:
+        return self._body.read(self.tensor[key].node)
+
+    def __setitem__(self, key: Any, value: Value) -> None:
+        self._body.store([self.tensor[key].node], [value])
+
+    @property
+    def value(self) -> Expr:
+        """The one element of a variable."""
+        return self[()]
+
+    @value.setter
+    def value(self, value: Value) -> None:
+        self[()] = value
+
+    def __bool__(self) -> bool:
+        raise DTypeError(f"{self!r} is not known yet; branch on it with p.when(variable.value)")
+
+    def __repr__(self) -> str:
+        return repr(self.tensor).replace("Tensor", "Array", 1)
+
+
+class _Read(NamedTuple):
+    copy: Node  # the load of a single value
+    value: Node
+
+
+@dataclass
+class _Block:
+    condition: Node = node.TRUE  # holds all through it
+    is_certain: bool = True  # it runs whenever the block around it does, for each value of `var`
+    var: Var | None = None
+    entries: list[Node | _Read] = field(default_factory=list)
+    memories: set[Tensor] = field(default_factory=set)
+    open_branch: tuple[Node, Node] | None = None  # the latest `when`, and its condition as given
+
+
+class Body:
+    """What a program's function is given first, to declare memory and control flow with."""
+
+    def __init__(self, name: str, axes: Sequence[Var], memories: Sequence[Tensor] = ()):
+        self.name, self.axes = name, tuple(axes)
+        self.requirements: list[Requirement] = []
+        self._blocks = [_Block(memories=set(memories))]
+        self._copies: dict[Tensor, Node] = {}  # by the stand-in that the user's expression reads
+
+    def array(
+        self, shape: Shape, dtype: Any = "float32", fill: Value = 0, name: str = "array"
+    ) -> Array:
+        """An array that lasts to the end of the present block. It starts as `fill` everywhere."""
+        tensor = memory(str(name), as_dims(shape, name), dtypes.as_dtype(dtype))
+        self._block.memories.add(tensor)
+        self._block.entries.append(statements.allocate(tensor))
+        self._fill(tensor, axes_for(tensor.dims), 0, fill)
+        return Array(self, tensor)
+
+    def variable(self, value: Value, dtype: Any = None, name: str = "variable") -> Array:
+        """A single value, which is read and written as `.value`."""
+        return self.array((), as_expr(value).dtype if dtype is None else dtype, value, name)
+
+    @contextmanager
+    def range(self, start: Value, stop: Value | None = None, *, name: str = "i") -> Iterator[Expr]:
+        """A loop over `range(stop)` or `range(start, stop)`. The bounds may come from data."""
+        start, stop = (0, start) if stop is None else (start, stop)
+        if not all(dtypes.is_integer(as_expr(bound).dtype) for bound in (start, stop)):
+            raise DTypeError(f"{self.name!r} has a range from {start} to {stop}; use integers")
+        first, last = as_index(start), as_index(stop)
+        if first is not None and last is not None:
+            var, inside = covering(str(name), first, last)
+            with self._loop(var, first, last, inside):
+                yield Axis(var)
+            return
+        counter, end = self.variable(start, INT64, name), self.variable(stop, INT64, f"{name}_stop")
+        with self.loop_while(lambda: counter.value < end.value):
+            yield counter.value
+            counter.value += 1
+
+    @contextmanager
+    def loop_while(self, condition: Callable[[], Value]) -> Iterator[None]:
+        """A loop that runs for as long as `condition()` is true."""
+        if not callable(condition) or isinstance(condition, Tensor):
+            raise DTypeError("loop_while takes a function, as in loop_while(lambda: i.value < n)")
+        with self._inside(_Block(is_certain=False)) as reads:
+            given = _truth(condition())
+            test, checks = self._proven(given)
+        # A bad index ends the loop, which might otherwise wait for a value that never comes.
+        test = with_checks(node.all_of((test, *(node.negate(x) for x, _ in checks))), checks)
+        for entry in reversed(reads.entries):
+            if not isinstance(entry, _Read):
+                raise DeclarationError(f"the condition of a loop in {self.name!r} may only read")
+            test = node.replace(test, {entry.copy: entry.value})
+        with self._inside(_Block(is_certain=False)) as block:
+            yield
+        self._block.entries.append(statements.loop_while(test, _closed(block)))
+
+    @contextmanager
+    def when(self, condition: Value) -> Iterator[None]:
+        """A block that runs where `condition` is nonzero."""
+        given = _truth(condition)
+        test = with_checks(*self._proven(given))
+        with self._inside(_Block(given, is_certain=given is node.TRUE)) as block:
+            yield
+        self._block.entries.append(node.make(Op.BRANCH, BOOL, (test, _closed(block), NOTHING)))
+        self._block.open_branch = self._block.entries[-1], given  # type: ignore[assignment]
+
+    @contextmanager
+    def otherwise(self) -> Iterator[None]:
+        """A block that runs where the `when` just before it does not."""
+        entries, latest = self._block.entries, self._block.open_branch
+        if latest is None or entries[-1] is not latest[0]:
+            raise DeclarationError(f"in {self.name!r}, otherwise() must come right after a when()")
+        with self._inside(_Block(node.negate(latest[1]), is_certain=False)) as block:
+            yield
+        entries[-1] = latest[0].with_args((*latest[0].args[:2], _closed(block)))
+        self._block.open_branch = None
+
+    def read(self, load: Node) -> Expr:
+        """The value that an element has now. A bad index counts only where that is used."""
+        value = self._copied(self._proof(is_certain=False).guarded(self._visible(load)))
+        source = load.attr
+        stand_in = memory(source.name, source.dims, source.dtype)
+        self._copies[stand_in] = node.load(memory(source.name, (), source.dtype), ())
+        self._block.memories.add(stand_in)
+        self._block.entries.append(_Read(self._copies[stand_in], value))
+        return Expr(node.make(Op.LOAD, load.dtype, load.args, stand_in))
+
+    def store(self, targets: Sequence[Node], values: Sequence[Value]) -> None:
+        """Compute all the values, then convert and assign them."""
+        if any(isinstance(value, Array) for value in values):
+            raise DTypeError("an array or variable is not a value; read it as a[i] or a.value")
+        pairs = zip(targets, values, strict=True)
+        stored = [narrowing.cast(as_expr(value).node, target.dtype) for target, value in pairs]
+        safe, checks = self._proven(statements.store(targets, stored))
+        places = safe.args[: len(targets)]
+        inside = node.all_of(x.args[0] if x.op is Op.LOAD else node.FALSE for x in places)
+        safe = node.replace(safe, dict.fromkeys((inside, *node.conjuncts(inside)), node.TRUE))
+        if inside is node.TRUE:
+            safe = safe.with_args((*safe.args[:-1], with_checks(safe.args[-1], checks)))
+        else:
+            safe = statements.branch(with_checks(inside, checks), safe)
+        self._block.entries.append(safe)
+
+    def value(self, value: Value) -> Node:
+        """`value` as it is at the present line, safe to evaluate."""
+        return with_checks(*self._proven(as_expr(value).node))
+
+    def is_outermost(self, array: Array) -> bool:
+        return array.tensor in self._blocks[0].memories
+
+    def finish(self) -> Node:
+        statement = _closed(self._block)
+        self._blocks.clear()
+        return statement
+
+    @property
+    def _block(self) -> _Block:
+        if not self._blocks:
+            raise DeclarationError(f"the arrays of {self.name!r} exist only inside its function")
+        return self._blocks[-1]
+
+    @property
+    def _domain(self) -> list[Var]:
+        return [*self.axes, *(block.var for block in self._blocks if block.var)]
+
+    @contextmanager
+    def _inside(self, block: _Block) -> Iterator[_Block]:
+        if len(self._blocks) > MAX_NESTING:
+            raise DeclarationError(f"{self.name!r} nests more than {MAX_NESTING} blocks")
+        self._blocks.append(block)
+        try:
+            yield block
+        finally:
+            self._blocks.pop()
+
+    @contextmanager
+    def _loop(self, var: Var, start: Index, stop: Index, inside: Node) -> Iterator[None]:
+        self._visible(node.index(start - stop))
+        with self._inside(_Block(inside, inside is node.TRUE, var)) as block:
+            yield
+        self._block.entries.append(statements.loop(var, start, stop, _closed(block)))
+
+    def _fill(self, tensor: Tensor, axes: Sequence[Var], depth: int, value: Value) -> None:
+        if depth == len(axes):
+            self.store([node.load(tensor, (axis.index for axis in axes))], [value])
+            return
+        with self._loop(axes[depth], axes[depth].start, axes[depth].stop, node.TRUE):
+            self._fill(tensor, axes, depth + 1, value)
+
+    def _proof(self, *, is_certain: bool = True) -> Proof:
+        known = node.all_of(block.condition for block in self._blocks)
+        is_certain &= all(block.is_certain for block in self._blocks)
+        return Proof(self.name, self._domain, self.requirements, known, is_certain)
+
+    def _proven(self, root: Node) -> tuple[Node, list[tuple[Node, str]]]:
+        safe, checks = self._proof().checked(self._visible(root))
+        return self._copied(safe), [(self._copied(failed), text) for failed, text in checks]
+
+    def _copied(self, root: Node) -> Node:
+        return node.rewrite(root, lambda x: self._copies.get(x.attr, x) if x.op is Op.LOAD else x)
+
+    def _visible(self, root: Node) -> Node:
+        """`root` with its reductions in stages of their own, if all that it uses exists here."""
+        names = [var.name for var in root.vars.difference(self._domain) if not var.is_size]
+        for load in node.loads(root):
+            is_known = any(load.attr in block.memories for block in self._blocks)
+            if isinstance(load.attr.op, Memory) and not is_known:
+                names.append(load.attr.name)
+        if names or not self._block:
+            raise DeclarationError(
+                f"{self.name!r} uses {min(names)!r} outside the block in which it was made or "
+                "read; carry a value out in a variable that is declared before that block"
+            )
+        conditions = (part for block in self._blocks for part in node.conjuncts(block.condition))
+        known = node.all_of(part for part in conditions if part.op is Op.NONNEG)
+        return Stager(self.name, self.axes, ()).without_reductions(root, known)
+
+
+def _truth(condition: Value) -> Node:
+    return node.cast(as_expr(condition).node, BOOL)
+
+
+def _closed(block: _Block) -> Node:
+    """The block's statement. A copy stays only if its source changes before its last use."""
+    later: list[Node] = []
+    for entry in reversed(block.entries):
+        if not isinstance(entry, _Read):
+            later.insert(0, entry)
+        elif users := [n for n, part in enumerate(later) if entry.copy in node.walk(part)]:
+            sources = {load.attr for load in node.loads(entry.value)}
+            before = later[: users[-1] + (not _reads_first(later[users[-1]], entry.copy))]
+            if sources.isdisjoint(statements.written(*before)):
+                for position in users:
+                    later[position] = node.replace(later[position], {entry.copy: entry.value})
+            else:
+                kept = statements.store([entry.copy], [entry.value])
+                later[:0] = [statements.allocate(entry.copy.attr), kept]
+    return statements.sequence(later)
+
+
+def _reads_first(statement: Node, value: Node) -> bool:
+    """Whether the statement is done with `value` before it writes anything."""
+    if statement.op is Op.BRANCH:
+        return all(value not in node.walk(x) or _reads_first(x, value) for x in statement.args[1:])
+    return statement.op is Op.STORE
