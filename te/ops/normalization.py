@@ -13,16 +13,9 @@ from te.index import ONE, product
 from te.ops.common import check_axes, check_axis, check_float, check_tensors, result, widened
 from te.ops.layouts import channels_first, in_layout
 from te.ops.pointwise import check_number, check_option, per_channel
-from te.ops.reductions import (
-    Axes,
-    Reducer,
-    average,
-    centred_squares,
-    exp_below,
-    norm_of_order,
-    reduce,
-)
+from te.ops.reductions import Axes, Reducer, average, centred_squares, norm_of_order, reduce
 from te.ops.shapes import reshape
+from te.ops.softmaxes import hardmax, log_softmax, softmax
 from te.tensor import Requirement, Tensor
 from te.text import show_shape
 
@@ -30,40 +23,6 @@ __all__ = [
     "batch_norm", "batch_norm_training", "group_norm", "hardmax", "instance_norm", "l2_normalize",
     "layer_norm", "log_softmax", "lp_normalize", "lrn", "rms_norm", "softmax",
 ]  # fmt: skip
-
-# A NaN spoils its row through exp anyway, so the quicker maximum that may miss one will do.
-_plain_max = reduction.comm_reducer(
-    lambda a, b: functions.if_then_else(a > b, a, b), -float("inf"), "max"
-)
-
-
-def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
-    """`exp(x) / sum(exp(x))` over one axis or several together, without overflow.
-
-    An element of -inf gives exactly 0, and a row of nothing else gives NaN.
-    """
-    powers = _peak_and_powers("softmax", x, axis)[1]
-    scale = reduce("softmax_scale", lambda v, k: 1 / reduction.sum(v, k), powers, axis, True)
-    return elementwise(lambda p, s: (p * s).astype(x.dtype), powers, scale, name="softmax")
-
-
-def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
-    """`x - logsumexp(x)` over one axis or several together: `log(softmax(x))` without underflow."""
-    peak, powers = _peak_and_powers("log_softmax", x, axis)
-    log_sum = reduce(
-        "log_softmax_log", lambda v, k: functions.log(reduction.sum(v, k)), powers, axis, True
-    )
-    return elementwise(
-        lambda v, m, s: (v - m - s).astype(x.dtype), x, peak, log_sum, name="log_softmax"
-    )
-
-
-def hardmax(x: Tensor, axis: int = -1) -> Tensor:
-    """1 at the `argmax` along `axis` and 0 elsewhere, in the shape and the type of `x`."""
-    check_tensors("hardmax", x)
-    axis, axes = check_axis("hardmax", axis, x.ndim), axes_for(x.dims)
-    best = reduce("hardmax_position", reduction.argmax, x, axis, keepdims=True)
-    return result("hardmax", axes, (broadcast_read(best, axes) == Axis(axes[axis])).astype(x.dtype))
 
 
 def layer_norm(
@@ -262,13 +221,6 @@ def lrn(
     root = functions.sqrt(base)
     divisor = root * functions.sqrt(root) if beta == 0.75 else base**beta
     return in_layout(result("lrn", axes, (image[n, c, *places] / divisor).astype(x.dtype)), layout)
-
-
-def _peak_and_powers(name: str, x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:
-    check_float(name, x)
-    check_axes(name, axis, x.ndim)
-    peak = reduce(f"{name}_max", lambda v, k: _plain_max(widened(v), k), x, axis, keepdims=True)
-    return peak, elementwise(exp_below, x, peak, name=f"{name}_exp")
 
 
 def _trailing_axes(name: str, x: Tensor, axis: int, *parameters: Tensor | None) -> range:
