@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from codegen.grid import Grid
 from schedules.loops import MAX_UNROLL, MAX_VECTOR, LoopKind
+from schedules.stage import Stage
 from te import node
 from te.dtypes import DType
 from te.index import ONE, Atom, Index, Var
@@ -131,6 +132,7 @@ class Kernel:
     name: str
     body: Block
     grid: Grid | None = None  # on OpenCL
+    root: Stage | None = None
 
 
 @dataclass

@@ -68,7 +68,7 @@ class _Lowering:
     def kernel(self, root: Stage, condition: Node) -> Kernel:
         self.nests = infer_nests(root)
         self.grid = Grid(root, self.nests, self.machine) if self.machine.groups else None
-        return Kernel(root.name, ir.branch(condition, self.stage(root)), self.grid)
+        return Kernel(root.name, ir.branch(condition, self.stage(root)), self.grid, root)
 
     def storage(self, tensor: Tensor) -> Storage:
         if tensor not in self.storages:

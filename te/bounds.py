@@ -17,10 +17,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from te import node
-from te.dtypes import INT64
+from te import dtypes, node
+from te.dtypes import INT32, INT64
 from te.errors import BoundsError
-from te.index import Index, Kind, Var
+from te.index import Index, Kind, Var, minimum
 from te.interpret import grid, interpret
 from te.node import Node, Op
 from te.ranges import proves, span
@@ -149,9 +149,13 @@ def _unproven_limits(load: Node, known: Node = node.TRUE) -> Iterator[Node]:
         if position.op is Op.INDEX:
             yield from map(node.nonneg, unproven)
         elif unproven:
-            above = node.apply(Op.LE, node.const(0, INT64), position)
-            inside = node.all_of((above, node.apply(Op.LT, position, node.index(extent))))
-            if inside is not node.TRUE:
+            # A 32-bit index is tested as it is, which takes half as many vectors.
+            is_short = position.op is Op.CAST and position.args[0].dtype == INT32
+            value = position.args[0] if is_short else position
+            last = minimum(extent - 1, int(dtypes.limits(value.dtype)[1]))
+            above = node.apply(Op.LE, node.const(0, value.dtype), value)
+            below = node.apply(Op.LE, value, node.cast(node.index(last), value.dtype))
+            if (inside := node.all_of((above, below))) is not node.TRUE:
                 yield inside
 
 

@@ -9,6 +9,7 @@ from codegen.passes.borders import split_borders
 from codegen.passes.gathers import shuffle_gathers
 from codegen.passes.inner_reductions import expand_inner_reductions
 from codegen.passes.operations import expand_operations
+from codegen.passes.pieces import cut_pieces
 from codegen.passes.registers import promote_to_registers
 from codegen.passes.tiles import expand_tiles
 from codegen.passes.vectors import vectorize
@@ -21,6 +22,7 @@ def optimize(program: Program, machine: Machine) -> Program:
 
 
 def _run(block: Block, machine: Machine) -> Block:
+    block = cut_pieces(block)  # a loop for each input of a concat
     block = expand_tiles(block, machine)  # whole and partial tiles apart; unroll; cut into vectors
     if not machine.is_gpu:  # where neighbouring work-items would part ways
         block = split_borders(block)  # a loop's interior needs no guards

@@ -14,6 +14,7 @@ from codegen import ir
 from codegen.ir import Access, Block, For, If, Statement, Store
 from schedules.loops import LoopKind
 from te import dtypes, node
+from te.dtypes import BOOL, INT32, INT64
 from te.index import ZERO, Index, maximum, minimum
 from te.node import Node, Op
 from te.ranges import solve
@@ -62,6 +63,15 @@ def first_lanes(count: Index, lanes: int, itemsize: int) -> Node:
     dtype = dtypes.integer(itemsize, signed=True)
     limit = node.cast(node.index(maximum(minimum(count, lanes), 0)), dtype)
     return node.apply(Op.LT, vector([node.const(lane, dtype) for lane in range(lanes)]), limit)
+
+
+def _in_32_bits(offset: Node) -> Node | None:
+    """A sum of products of 32-bit indices, wrapped to that width. That keeps a valid offset."""
+    if offset.op in (Op.ADD, Op.MUL):
+        a, b = map(_in_32_bits, offset.args)
+        return a and b and node.apply(offset.op, a, b)
+    is_widened = offset.op is Op.CAST and offset.args[0].dtype == INT32
+    return offset.args[0] if is_widened else None if offset.args else node.cast(offset, INT32)
 
 
 class _Lanes:
@@ -141,7 +151,37 @@ class _Lanes:
         return part.with_args(args)
 
     def _gather(self, part: Node) -> Node:
-        return self._fill([self._at(part, lane) for lane in range(self.used)])
+        """Each lane is read on its own, but what its address is made of is computed in vectors."""
+        if part.op is Op.LOAD and part.attr.size.hi < 2**31:
+            access = Access.of(part)
+            short = _in_32_bits(access.indirect)
+            if short and access.guard is node.TRUE and self._is_narrow(short):
+                part = access._replace(indirect=node.cast(short, INT64)).node
+        shared = {x: self.value(x) for x in self._narrow_parts(part)}
+        picked = (
+            node.replace(part, {x: extract(value, lane) for x, value in shared.items()})
+            for lane in range(self.used)
+        )
+        return self._fill([self._at(x, lane) for lane, x in enumerate(picked)])
+
+    def _narrow_parts(self, load: Node) -> list[Node]:
+        """The largest parts of a load's address that are worth a vector, and fit one."""
+        found = []
+
+        def is_done(part: Node) -> bool:
+            if part is load or self.var not in part.vars or part.op is Op.LOAD:
+                return part is not load
+            if part.dtype != BOOL and self._is_narrow(part):
+                found.append(part)
+                return True
+            return False
+
+        list(node.walk(load, skip=is_done))
+        return found
+
+    def _is_narrow(self, value: Node) -> bool:
+        sizes = (dtype.itemsize for dtype in ir.value_types([value], self.var))
+        return max(sizes, default=1) <= self.itemsize
 
     def _fill(self, scalars: list[Node]) -> Node:
         """Lanes that are never active repeat the last one that is."""

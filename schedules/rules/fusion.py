@@ -12,7 +12,7 @@ from schedules.rules.analysis import length, size
 from schedules.schedule import Schedule
 from schedules.stage import Stage
 from te import node
-from te.index import Var
+from te.index import Kind, Var
 from te.node import Node, Op
 
 _MAX_NODES = 256  # of a fused formula; a longer chain is cut, which keeps build time linear
@@ -99,7 +99,16 @@ def _is_worth_inlining(stage: Stage, uses: Sequence[_Use]) -> bool:
         return False  # left alone, it is computed at build time
     parts = list(node.walk(stage.body))
     only_moves = len(node.loads(stage.body)) <= 1 and all(part.op in _MOVES for part in parts)
+    if _is_index_table(stage):
+        only_moves = False
     return only_moves or (len(uses) == 1 and _evaluations(uses[0]) <= size(stage.tensor))
+
+
+def _is_index_table(stage: Stage) -> bool:
+    """Whether it holds quotients of its indices, which are slow to work out again and again."""
+    indices = (part.attr for part in node.walk(stage.body) if part.op is Op.INDEX)
+    kinds = {atom.kind for index in indices for atom in index.atoms() if not atom.index.is_size}
+    return not stage.inputs and not kinds.isdisjoint((Kind.DIV, Kind.MOD))
 
 
 def _evaluations(use: _Use) -> float:

@@ -20,11 +20,13 @@ from schedules.rules.steps import (
 from schedules.stage import Stage
 from te import node
 from te.expr import Axis
+from te.index import Kind
 
 NEARBY = 4  # up to this stride, a vector is read with a few loads and shuffles
 _TRANSPOSED_BLOCK = 64  # elements a side, so that whole cache lines are used on both
 _MAX_TRANSPOSED_TILE = 16  # more rows fit no register file, and take minutes to compile
 _MANY_LOADS = 16
+_MAX_LOOPS = 12
 _TRANSPOSED_COST = 4  # times that of a plain copy
 
 
@@ -44,7 +46,7 @@ def inherit_layout(group: Group) -> None:
 def schedule_map(stage: Stage, machine: Machine) -> None:
     """Vectorize a stage that is stored whole, and share it among threads."""
     cycles = analysis.cycles(stage, machine)
-    loops = _merged_loops(stage, analysis.stored_axes(stage), machine)
+    loops = _merged_loops(stage, _undivided(stage, analysis.stored_axes(stage), machine), machine)
     if not loops:
         return
     if (across := _transposed_loop(stage, loops)) is not None:
@@ -63,6 +65,23 @@ def schedule_inner_map(stage: Stage, loops: Sequence[Axis], machine: Machine) ->
     partial = [loop for loop in loops[1:] if lengths[loop] < length(loop)]
     if merged := _merged_loops(stage, loops, machine, *partial):
         vectorize_inner(stage, merged, machine)
+
+
+def _undivided(stage: Stage, loops: Sequence[Axis], machine: Machine) -> list[Axis]:
+    """Split each loop where its reads divide it, as in a tiling, so that they run in lines."""
+    result, pending = list[Axis](), list(loops)
+    while pending:
+        loop = pending.pop(0)
+        atoms = (atom for walk in analysis.reads(stage) for atom in walk.offset.atoms())
+        divisions = (x for x in atoms if x.kind in (Kind.DIV, Kind.MOD))
+        periods = {x.args[1].value for x in divisions if x.args[0] is loop.var.index}
+        shortest = 2 if without_units(pending) else analysis.lanes(stage, machine)
+        whole = [n for n in periods if n and n >= shortest and (loop.var.extent % n).value == 0]
+        if whole and len(stage.loops) < _MAX_LOOPS:
+            pending[:0] = stage.split(loop, min(whole))
+        else:
+            result.append(loop)
+    return result
 
 
 def _merged_loops(

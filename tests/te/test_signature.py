@@ -12,7 +12,10 @@ def test_sizes_are_solved_in_any_order():
     n, m = te.var("n"), te.var("m")
     a, b = te.placeholder(n + m, name="a"), te.placeholder(2 * n + 1, name="b")
     signature = Signature([a, b], a)
-    assert {v.name: x for v, x in signature.solve([(10,), (7,)]).items()} == {"n": 3, "m": 7}
+    assert {v.name: x for v, x in signature.solve([np.empty(10), np.empty(7)]).items()} == {
+        "n": 3,
+        "m": 7,
+    }
     for shapes in ([(10,), (8,)], [(2,), (7,)], [(10,), ()], [(10, 1), (7,)]):
         with pytest.raises(ShapeError, match="must have shape"):
             signature.solve(shapes)
