@@ -18,7 +18,7 @@ def test_sizes_are_solved_in_any_order():
     }
     for shapes in ([(10,), (8,)], [(2,), (7,)], [(10,), ()], [(10, 1), (7,)]):
         with pytest.raises(ShapeError, match="must have shape"):
-            signature.solve(shapes)
+            signature.solve([np.empty(shape) for shape in shapes])
 
 
 def test_bad_declarations():
