@@ -1,3 +1,75 @@
-"""Sorting."""
+"""Sorting, and the first few elements of a sort. NaN is larger than any number."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from typing import Any
+
+import te
+from te.expr import Size
+from te.ops import keys
+from te.ops.distinct import unique
+from te.ops.heaps import lowest_places
+from te.ops.key_sorts import sort_rows
+from te.ops.lines import Lines, check_count, index_type, required
+from te.ops.orders import order_in_rows, ranks_of
+from te.tensor import Tensor
+
+__all__ = ["argsort", "sort", "top_k", "unique"]
+
+_FEW = 16  # a heap beats a whole sort up to one element in this many
+
+
+def sort(x: Tensor, axis: int | None = -1, *, descending: bool = False) -> Tensor:
+    """The elements in order along `axis`, or all of them for `axis=None`.
+
+    NaN counts as the largest value. -0.0 comes before 0.0, or after it if `descending`.
+    """
+    lines = Lines.of("sort", x, axis)
+    done = sort_rows(
+        te.elementwise(lambda v: keys.encode(v, descending), lines.matrix, name="keys")
+    )
+    values = te.elementwise(lambda key: keys.decode(key, x.dtype, descending), done, name="sort")
+    return lines.restore(values)
+
+
+def argsort(
+    x: Tensor, axis: int | None = -1, *, descending: bool = False, dtype: Any = "int64"
+) -> Tensor:
+    """The positions that would sort `x` along `axis`, which has fewer than 2³² elements.
+
+    It is stable in both directions: equal values keep their order, and -0.0 equals 0.0. NaN counts
+    as the largest value.
+    """
+    lines = Lines.of("argsort", x, axis)
+    target = index_type("argsort", dtype, lines.matrix.shape[1])
+    return lines.restore(
+        order_in_rows("argsort", ranks_of(lines.matrix, descending)).astype(target)
+    )
+
+
+def top_k(
+    x: Tensor, k: Size, axis: int = -1, *, largest: bool = True, dtype: Any = "int64"
+) -> tuple[Tensor, Tensor]:
+    """The `k` largest elements along `axis`, or the smallest: `(values, positions)`, best first.
+
+    They are the first `k` of `argsort`, so a tie goes to the lower position and NaN is the largest.
+    `k` may be a run-time size. `dtype` is that of the positions.
+    """
+    lines = Lines.of("top_k", x, axis)
+    rows, length = lines.matrix.shape
+    check_count("top_k", "k", k)
+    target = index_type("top_k", dtype, length)
+    fits = required(k <= length, f"top_k: k is {k}, which is more than axis {axis} of {x!r} has")
+    best = _first(lines.matrix, k, largest)
+    places = fits((rows, k), lambda row, i: best[row, i].astype(target), "top_k_positions")
+    values = te.compute((rows, k), lambda row, i: lines.matrix[row, places[row, i]], "top_k")
+    return lines.restore(values), lines.restore(places)
+
+
+def _first(x: Tensor, k: Size, descending: bool) -> Tensor:
+    """At least the first `k` positions of the order of each row."""
+    length = x.shape[1]
+    if isinstance(k, int) and isinstance(length, int) and k * _FEW > length and k > 1:
+        return order_in_rows("top_k", ranks_of(x, descending))
+    # Each use has a formula of its own, so that the keys are never stored.
+    return lowest_places(lambda row, i: keys.rank(x[row, i], descending), x.shape, k, x.dtype)

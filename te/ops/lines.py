@@ -1,0 +1,77 @@
+"""Seeing a tensor as a matrix whose rows run along one of its axes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from te import dtypes, node
+from te.declare import Shape, as_dims, axes_for
+from te.dtypes import DType
+from te.errors import DeclarationError, DTypeError
+from te.expr import Axis, Expr, Size, as_expr, as_index, as_size
+from te.index import product
+from te.ops.common import check_axis, check_tensors, result
+from te.ops.shapes import reshape, transpose
+from te.tensor import Requirement, Tensor
+
+
+class Lines(NamedTuple):
+    """`matrix` has a row for each line of a tensor along `axis`."""
+
+    matrix: Tensor
+    axis: int
+    others: tuple[Size, ...]  # the extents of the other axes
+
+    @classmethod
+    def of(cls, name: str, x: Tensor, axis: int | None) -> Lines:
+        x, along = flat_unless(name, x, axis)
+        others = [a for a in range(x.ndim) if a != along]
+        count = as_size(product(x.dims[a] for a in others))
+        matrix = reshape(transpose(x, [*others, along]), (count, x.shape[along]))
+        return cls(matrix, along, tuple(x.shape[a] for a in others))
+
+    def restore(self, matrix: Tensor) -> Tensor:
+        """The tensor whose lines are the rows of `matrix`, which may have another length."""
+        order = list(range(len(self.others)))
+        order.insert(self.axis, len(self.others))
+        return transpose(reshape(matrix, (*self.others, matrix.shape[1])), order)
+
+
+def flat_unless(name: str, x: Tensor, axis: int | None) -> tuple[Tensor, int]:
+    """`x` and `axis` counted from the front. Without an axis, `x` is flattened."""
+    check_tensors(name, x)
+    if axis is None:
+        return reshape(x, as_size(product(x.dims))), 0
+    return x, check_axis(name, axis, x.ndim)
+
+
+def check_count(name: str, what: str, count: Any) -> None:
+    index = as_index(count)
+    if index is None or not index.is_size or index.hi < 0:
+        raise DeclarationError(
+            f"{name}: {what} must be a non-negative integer or a size, but is {count!r}"
+        )
+
+
+def index_type(name: str, dtype: Any, extent: Size) -> DType:
+    """`dtype`, which must hold every position along `extent`."""
+    target = dtypes.as_dtype(dtype)
+    if target not in (dtypes.INT32, dtypes.INT64):
+        raise DTypeError(f"{name}: positions are int32 or int64, and not {target}")
+    if isinstance(extent, int) and extent - 1 > dtypes.limits(target)[1]:
+        raise DTypeError(f"{name}: {target} cannot hold the positions of {extent} elements")
+    return target
+
+
+def required(condition: Any, message: str) -> Callable[..., Tensor]:
+    """A `te.compute` that needs `condition` of the sizes: now if they are fixed, or at a call."""
+    holds = as_expr(condition).node
+    if holds is node.FALSE:
+        raise DeclarationError(message)
+
+    def compute(shape: Shape, function: Callable[..., Expr], name: str) -> Tensor:
+        axes = axes_for(as_dims(shape, name))
+        return result(name, axes, function(*map(Axis, axes)), [Requirement(holds, message)])
+
+    return compute
