@@ -9,12 +9,13 @@ import numpy as np
 from codegen import math
 from codegen.passes.operations import call, expand
 from te import dtypes, functions, node
-from te.dtypes import UINT16, DType
+from te.dtypes import BOOL, FLOAT32, FLOAT64, INT32, UINT16, DType
 from te.expr import Expr
 from te.functions import if_then_else, isnan, reinterpret
 from te.node import Node, Op
 
 Formula = Callable[..., Expr]
+_MENDED = "mended_"
 
 
 def define(name: str, dtype: DType, parameters: Sequence[Node]) -> Node | None:
@@ -24,8 +25,12 @@ def define(name: str, dtype: DType, parameters: Sequence[Node]) -> Node | None:
     family = _FLOAT if dtypes.is_float(source) else _INTEGER
     if name in _CONVERSIONS:
         result = _CONVERSIONS[name](operands[0], dtype)
+    elif name.startswith(_MENDED):
+        result = _mend(name.removeprefix(_MENDED), *operands)
     elif formula := family.get(name) or math.definition(name, source):
         result = formula(*operands)
+        if name in math.OUT_OF_REACH:  # in a function of its own, which keeps the branch whole
+            result = _primitive(_MENDED + name, result, *operands)
     else:
         return None
     return node.rewrite(result.node, expand)
@@ -33,6 +38,16 @@ def define(name: str, dtype: DType, parameters: Sequence[Node]) -> Node | None:
 
 def _primitive(name: str, *operands: Expr, dtype: DType | None = None) -> Expr:
     return Expr(call(name, *(x.node for x in operands), dtype=dtype))
+
+
+def _mend(name: str, usual: Expr, *operands: Expr) -> Expr:
+    """`usual`, but with the library's value in the rare lanes that its formula does not reach."""
+    is_rare = math.OUT_OF_REACH[name](*operands)
+    mended = if_then_else(is_rare, _primitive(f"library_{name}", *operands), usual)
+    if usual.node.lanes == 1:
+        return mended
+    # A select on one condition for all lanes computes only the side that it takes.
+    return if_then_else(Expr(node.make(Op.ANY, BOOL, (is_rare.node,), lanes=1)), mended, usual)
 
 
 def _like(x: Expr, value: float) -> Expr:
@@ -101,12 +116,25 @@ def _shift(op: Op) -> Formula:
     return formula
 
 
+def _truncate(x: Expr, dtype: DType) -> Expr:
+    """A float that is in the range of an integer type, in that type."""
+    direct = dtype if dtype.itemsize >= 4 else INT32  # no machine converts to less
+    whole: Expr = _primitive("truncate", x, dtype=direct).astype(dtype)
+    return whole
+
+
+def _quotient(a: Expr, b: Expr) -> Expr:
+    """Vectors divide only floats. With this many bits to spare, none rounds up to an integer."""
+    real = FLOAT32 if a.dtype.itemsize < 4 else FLOAT64
+    return _truncate(a.astype(real) / b.astype(real), a.dtype)
+
+
 def _saturate(x: Expr, dtype: DType) -> Expr:
     low, high = dtypes.limits(dtype)
     # `high + 1` is a power of two, so unlike `high` it is exact as a float.
     top = float(np.nextafter(x.dtype.type(high + 1), x.dtype.type(0)))
     inside = functions.minimum(functions.maximum(if_then_else(isnan(x), 0, x), float(low)), top)
-    whole = _primitive("truncate", inside, dtype=dtype)
+    whole = _truncate(inside, dtype)
     return whole if top >= high else if_then_else(x > top, high, whole)
 
 
@@ -123,6 +151,7 @@ _INTEGER: dict[str, Formula] = {
     Op.MOD: lambda a, b: _integer_divmod(a, b)[1],
     Op.SHL: _shift(Op.SHL),
     Op.SHR: _shift(Op.SHR),
+    "quotient": _quotient,
 }
 _CONVERSIONS: dict[str, Callable[[Expr, DType], Expr]] = {
     "saturate": _saturate,

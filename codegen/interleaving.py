@@ -20,7 +20,8 @@ _SHORT = frozenset(("floor", "ceil", "trunc", "rint"))
 def is_long_call(part: Node) -> bool:
     if part.op is not Op.CALL or part.attr in _SHORT or not dtypes.is_float(part.dtype):
         return False
-    return math.definition(part.attr, dtypes.accumulator(part.dtype)) is not None
+    formula = math.definition(part.attr, dtypes.accumulator(part.dtype))
+    return formula is not None and len(part.args) == 1
 
 
 def batches(block: Block) -> list[Sequence[Node]]:

@@ -30,7 +30,8 @@ def factors(body: Node) -> tuple[Node, Node] | None:
     value = body.args[1]
     while value.op is not Op.LOAD and len(set(value.args)) == 1:
         value = value.args[0]
-    if value.op not in node.ARITHMETIC or not all(map(node.loads, value.args)):
+    is_binary = value.op in node.ARITHMETIC or (value.op, value.attr) == (Op.CALL, "dot_pairs")
+    if not is_binary or not all(map(node.loads, value.args)):
         return None
     return value.args[0], value.args[1]
 

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from te import dtypes, narrowing, node
-from te.dtypes import BOOL
-from te.errors import DeclarationError
+from te.dtypes import BOOL, INT32
+from te.errors import DeclarationError, DTypeError
 from te.expr import Expr, Value, all_weak, as_expr, call, operate, promote
 from te.node import Op
 
@@ -92,6 +92,18 @@ def rsqrt(x: Value) -> Expr:
 
 def erf(x: Value) -> Expr:
     return call("erf", x, like="exp")
+
+
+def erfc(x: Value) -> Expr:
+    """`1 - erf(x)`, which stays accurate where it is tiny."""
+    return call("erfc", x, like="exp")
+
+
+def dot_pairs(a: Expr, b: Expr) -> Expr:
+    """The dot product of two pairs of int16, each pair held in the halves of an int32."""
+    if not a.dtype == b.dtype == INT32:
+        raise DTypeError(f"dot_pairs takes two int32 values, but got {a.dtype} and {b.dtype}")
+    return call("dot_pairs", a, b, like="multiply")
 
 
 def atan2(y: Value, x: Value) -> Expr:

@@ -59,7 +59,7 @@ def _apply(
         case Op.FMA:
             return args[0].astype(FLOAT64) * args[1] + args[2]
         case Op.CALL if dtypes.is_integer(part.dtype):
-            return _integer_power(*args)
+            return _INTEGER_FUNCTIONS[part.attr](*args)
         case Op.CALL:
             function = _FUNCTIONS.get(part.attr) or getattr(np, part.attr)
             return function(*(arg.astype(FLOAT64) for arg in args))
@@ -81,7 +81,16 @@ def _integer_power(base: Array, exponent: Array) -> Array:
     return np.where(negative & (base != 1) & (base != -1), 0, result)
 
 
+def _dot_pairs(a: Array, b: Array) -> Any:
+    return a.astype(np.int16).astype(a.dtype) * b.astype(np.int16) + (a >> 16) * (b >> 16)
+
+
+_INTEGER_FUNCTIONS: dict[str, Callable[[Array, Array], Any]] = {
+    "power": _integer_power,
+    "dot_pairs": _dot_pairs,
+}
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
+    "erfc": np.vectorize(math.erfc, otypes=[FLOAT64]),
     "erf": np.vectorize(math.erf, otypes=[FLOAT64]),
     "exp_nonpositive": np.exp,
     "sigmoid": lambda x: np.exp(np.minimum(x, 0)) / (1 + np.exp(-np.abs(x))),

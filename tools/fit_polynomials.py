@@ -17,6 +17,8 @@ Array: TypeAlias = "np.ndarray[Any, Any]"
 OUTPUT = Path(__file__).parents[1] / "codegen" / "math" / "coefficients.py"
 HEADER = '"""Written by tools/fit_polynomials.py. Each tuple starts with the constant term."""'
 ERF_LIMIT = 3.875  # where erf is less than one float32 step from 1
+ERFC_LIMIT = {"float32": 10.5, "float64": 27.5}  # where erfc has underflowed
+ERFC_CENTRE = 3
 
 
 def sample(low: Any, high: Any, count: int = 400) -> Array:
@@ -39,7 +41,7 @@ def minimax(basis: Array, target: Array) -> Array:
     norms, weights = np.abs(basis).max(axis=0), np.ones(len(target))
     for _ in range(200):
         root = np.sqrt(weights / weights.sum())
-        c: Array = np.linalg.lstsq(basis / norms * root[:, None], target * root)[0] / norms
+        c: Array = np.linalg.lstsq(basis / norms * root[:, None], target * root, -1)[0] / norms
         weights = root**2 * np.abs(basis @ c - target) + 1e-300
     return c
 
@@ -73,9 +75,7 @@ def fit_expm1(count: int, dtype: str) -> tuple[list[float], float]:
 
 def fit_coth(count: int, dtype: str) -> tuple[list[float], float]:
     """r·coth r = 1 + r²·P(r²) for |r| <= ln 2 / 4."""
-    r = sample(0, mpmath.ln2 / 4)
-    exact = r * each(mpmath.coth, r)
-    return fit(powers(r**2, count), (exact - 1) / r**2, r**2 / exact, dtype)
+    return fit_even(lambda r: r * mpmath.coth(r), mpmath.ln2 / 4, count, dtype)
 
 
 def fit_atanh(count: int, dtype: str) -> tuple[list[float], float]:
@@ -83,6 +83,69 @@ def fit_atanh(count: int, dtype: str) -> tuple[list[float], float]:
     s = sample(0, 3 - mpmath.sqrt(8))
     exact = 2 * each(mpmath.atanh, s)
     return fit(powers(s**2, count), (exact - 2 * s) / s**3, s**3 / exact, dtype)
+
+
+def fit_atanh_tail(count: int, dtype: str) -> tuple[list[float], float]:
+    """2·atanh s = 2s + 2s³/3 + s⁵·P(s²) for |s| <= (√2 - 1) / (√2 + 1)."""
+    s = sample(0, 3 - mpmath.sqrt(8))
+    exact = 2 * each(mpmath.atanh, s)
+    return fit(powers(s**2, count), (exact - 2 * s - 2 * s**3 / 3) / s**5, s**5 / exact, dtype)
+
+
+def fit_odd(
+    function: Callable[[Any], Any], limit: Any, count: int, dtype: str
+) -> tuple[list[float], float]:
+    x = sample(0, limit)
+    exact = each(function, x)
+    return fit(powers(x**2, count), (exact - x) / x**3, x**3 / exact, dtype)
+
+
+def fit_even(
+    function: Callable[[Any], Any], limit: Any, count: int, dtype: str
+) -> tuple[list[float], float]:
+    x = sample(0, limit)
+    exact = each(function, x)
+    return fit(powers(x**2, count), (exact - 1) / x**2, x**2 / exact, dtype)
+
+
+def fit_sin(count: int, dtype: str) -> tuple[list[float], float]:
+    """sin r = r + r³·P(r²) for |r| <= 0.81, a little more than π/4."""
+    return fit_odd(mpmath.sin, 0.81, count, dtype)
+
+
+def fit_cos(count: int, dtype: str) -> tuple[list[float], float]:
+    """cos r = 1 + r²·P(r²) for |r| <= 0.81."""
+    return fit_even(mpmath.cos, 0.81, count, dtype)
+
+
+def fit_cot(count: int, dtype: str) -> tuple[list[float], float]:
+    """r·cot r = 1 + r²·P(r²) for |r| <= 0.81."""
+    return fit_even(lambda r: r * mpmath.cot(r), 0.81, count, dtype)
+
+
+def fit_asin(count: int, dtype: str) -> tuple[list[float], float]:
+    """asin x = x + x³·P(x²) for |x| <= 1/2."""
+    return fit_odd(mpmath.asin, 0.5, count, dtype)
+
+
+def fit_atan(count: int, dtype: str) -> tuple[list[float], float]:
+    """atan x = x + x³·P(x²) for |x| <= 1."""
+    return fit_odd(mpmath.atan, 1, count, dtype)
+
+
+def fit_small_erf(count: int, dtype: str) -> tuple[list[float], float]:
+    """erf x = x + x·P(x²) for |x| <= 1."""
+    x = sample(0, 1)
+    exact = each(mpmath.erf, x)
+    return fit(powers(x**2, count), exact / x - 1, x / exact, dtype)
+
+
+def fit_erfc(count: int, dtype: str) -> tuple[list[float], float]:
+    """e^-x² / erfc x = 1 + 3x/2 + x·P(x / (x + ERFC_CENTRE) - 1/2) for 0 <= x <= ERFC_LIMIT."""
+    q = sample(0, ERFC_LIMIT[dtype] / (ERFC_LIMIT[dtype] + ERFC_CENTRE))
+    x = ERFC_CENTRE * q / (1 - q)
+    exact = each(mpmath.exp, -(x**2)) / each(mpmath.erfc, x)
+    return fit(powers(q - 0.5, count), (exact - 1) / x - 1.5, x / exact, dtype)
 
 
 def fit_erf(p_count: int, q_count: int) -> tuple[list[float], list[float], float]:
@@ -114,6 +177,14 @@ def main() -> None:
         ("EXPM1", fit_expm1, {"float32": 5, "float64": 10}),
         ("COTH", fit_coth, {"float32": 2, "float64": 5}),
         ("ATANH", fit_atanh, {"float32": 3, "float64": 7}),
+        ("ATANH_TAIL", fit_atanh_tail, {"float32": 3, "float64": 7}),
+        ("SIN", fit_sin, {"float32": 3, "float64": 6}),
+        ("COS", fit_cos, {"float32": 4, "float64": 7}),
+        ("COT", fit_cot, {"float32": 4, "float64": 9}),
+        ("ASIN", fit_asin, {"float32": 5, "float64": 12}),
+        ("ATAN", fit_atan, {"float32": 8, "float64": 20}),
+        ("SMALL_ERF", fit_small_erf, {"float64": 12}),
+        ("ERFC", fit_erfc, {"float32": 10, "float64": 25}),
     ):
         entries = ""
         for dtype, count in counts.items():
@@ -121,6 +192,8 @@ def main() -> None:
             print(f"{name} {dtype}: {error:.2g}")
             entries += f'    "{dtype}": {listing(values, "    ")},\n'
         sections.append(f"# {fitter.__doc__}\n{name} = {{\n{entries}}}")
+    limits = ", ".join(f'"{dtype}": {limit}' for dtype, limit in ERFC_LIMIT.items())
+    sections.append(f"ERFC_CENTRE = {ERFC_CENTRE}\nERFC_LIMIT = {{{limits}}}")
     p, q, error = fit_erf(8, 6)
     print(f"ERF float32: {error:.2g}")
     sections.append(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from codegen.math import coefficients
+from codegen.math.exact import exact_sum
 from codegen.math.floats import (
     clamp,
     exponent_bias,
@@ -15,7 +16,7 @@ from codegen.math.floats import (
     with_sign_of,
 )
 from te.expr import Expr
-from te.functions import fma, if_then_else, maximum, minimum
+from te.functions import const, fma, if_then_else, maximum, minimum
 
 _LN2 = math.log(2)
 
@@ -51,6 +52,24 @@ def exp2(x: Expr) -> Expr:
     r = (x - (half + rest)) * _LN2
     result: Expr = fma(_expm1_near_zero(r), first_power, first_power) * second_power
     return result
+
+
+def exp_of_sum(x: Expr, correction: Expr) -> tuple[Expr, Expr]:
+    """Two factors of e^(x + correction), of which the second is a power of two.
+
+    The error is less than 1 ULP, so a result that a float can hold is exact.
+    """
+    limit = 2 * exponent_bias(x) * _LN2
+    correction = if_then_else(abs(x) < limit - 1, correction, 0)
+    x = clamp(x, -limit, limit)
+    total = x + correction
+    half, first_power = nearest_power_of_two(total, 0.5 / _LN2)
+    rest, second_power = nearest_power_of_two(fma(total, 1 / _LN2, -half))
+    n, (high, low) = half + rest, split_log_of_two(x)
+    r, r_lost = exact_sum(fma(n, -high, x), fma(n, -low, correction))
+    linear, lost = exact_sum(const(1, x.dtype), r)
+    series = polynomial(r, coefficients.EXPM1[x.dtype.name])
+    return (linear + fma(r * r, series, fma(r_lost, linear, lost))) * first_power, second_power
 
 
 def sigmoid(x: Expr) -> Expr:

@@ -35,6 +35,11 @@ def with_sign_of(x: Expr, magnitude: Expr) -> Expr:
     return reinterpret(bits_of(magnitude) | (bits_of(x) & constant_bits(-0.0, x)), x.dtype)
 
 
+def negated_by(sign_bits: Expr, x: Expr) -> Expr:
+    """`x`, negated where the highest of `sign_bits` is set."""
+    return reinterpret(bits_of(x) ^ (sign_bits & constant_bits(-0.0, x)), x.dtype)
+
+
 def clamp(x: Expr, low: float, high: float) -> Expr:
     return minimum(maximum(x, low), high)
 
@@ -47,6 +52,11 @@ def polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
     return total
 
 
+def odd_polynomial(x: Expr, square: Expr, coefficients: Sequence[float]) -> Expr:
+    """x + x³·P(x²), whose first term is exact."""
+    return fma(x * square, polynomial(square, coefficients), x)
+
+
 def nearest_power_of_two(x: Expr, scale: float = 1, shift: int = 0) -> tuple[Expr, Expr]:
     """The integer n nearest to `x * scale`, as a float, and 2^(n + shift).
 
@@ -56,6 +66,14 @@ def nearest_power_of_two(x: Expr, scale: float = 1, shift: int = 0) -> tuple[Exp
     magic = 1.5 * 2.0 ** mantissa_bits(x) + exponent_bias(x) + shift
     rounded = x + magic if scale == 1 else fma(x, scale, magic)
     return rounded - magic, reinterpret(bits_of(rounded) << mantissa_bits(x), x.dtype)
+
+
+def split_constant(value: Fraction, like: Expr, count: int) -> list[float]:
+    """`count` floats of the type of `like`, each of them what the ones before leave of `value`."""
+    parts: list[float] = []
+    for _ in range(count):
+        parts.append(float(like.dtype.type(float(value - sum(map(Fraction, parts))))))
+    return parts
 
 
 def split_log_of_two(like: Expr, base: int | None = None) -> tuple[float, float]:

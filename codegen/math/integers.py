@@ -17,3 +17,8 @@ def power(base: Expr, exponent: Expr) -> Expr:
         return result
     # A negative power truncates to 0, except of ±1, where only the exponent's lowest bit counts.
     return if_then_else((exponent < 0) & (abs(base) != 1), 0, result)
+
+
+def dot_pairs(a: Expr, b: Expr) -> Expr:
+    total: Expr = (a << 16 >> 16) * (b << 16 >> 16) + (a >> 16) * (b >> 16)
+    return total

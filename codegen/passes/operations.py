@@ -12,10 +12,16 @@ import numpy as np
 from codegen import ir
 from codegen.ir import Block
 from te import dtypes, node
-from te.dtypes import BOOL, FLOAT32, FLOAT64, UINT8, DType
+from te.dtypes import BOOL, FLOAT32, FLOAT64, INT32, DType
 from te.node import Node, Op
 
 _CALLED = frozenset((Op.FLOORDIV, Op.MOD, Op.ABS, Op.MIN, Op.MAX, Op.SHL, Op.SHR))
+_COMPARISONS_OF_CONDITIONS = {
+    Op.NE: (Op.XOR, False),
+    Op.EQ: (Op.XOR, True),
+    Op.LT: (Op.AND, True),
+    Op.LE: (Op.OR, True),
+}
 
 
 def expand_operations(block: Block) -> Block:
@@ -43,7 +49,8 @@ def expand(part: Node) -> Node:
     if part.op in node.COMPARISONS and (outcome := _foregone(part)):
         return outcome
     if args[0].dtype == BOOL and part.op in node.COMPARISONS:
-        return node.apply(part.op, *(_convert(arg, UINT8) for arg in args))
+        logic, negates_first = _COMPARISONS_OF_CONDITIONS[part.op]
+        return node.apply(logic, node.negate(args[0]) if negates_first else args[0], args[1])
     if part.op in (Op.SHL, Op.SHR) and 0 <= _value(args[1], -1) < part.dtype.itemsize * 8:
         return part
     if part.op in (Op.MIN, Op.MAX):
@@ -97,4 +104,9 @@ def _convert(value: Node, dtype: DType) -> Node:
         return call("narrow", node.cast(value, FLOAT32), dtype=dtype)
     if dtypes.is_float(source) and dtypes.is_integer(dtype):
         return call("saturate", value, dtype=dtype)
+    if value.lanes > 1 and dtypes.is_integer(source):
+        if dtypes.is_integer(dtype) and dtype.itemsize != source.itemsize:
+            return call("resize", value, dtype=dtype)
+        if dtypes.is_float(dtype) and source.itemsize < 4:  # no machine converts these directly
+            value = _convert(value, INT32)
     return node.cast(value, dtype)

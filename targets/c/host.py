@@ -15,8 +15,8 @@ from te.errors import SettingError
 MAX_THREADS = 1024
 # The features that each instruction set needs, best set first, by their names in /proc/cpuinfo.
 _X86_FEATURES = {
-    "avx512": {"avx512f", "avx512vl", "avx512bw", "avx512dq", "fma"},
-    "avx2": {"avx2", "fma"},
+    "avx512": {"avx512f", "avx512vl", "avx512bw", "avx512dq", "fma", "f16c"},
+    "avx2": {"avx2", "fma", "f16c"},
 }
 
 

@@ -25,10 +25,10 @@ FLAGS = (
 # -march=native is no use: on virtual machines it can tune for half the vector width.
 ISA_FLAGS = {
     "avx512": (
-        *("-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma"),
+        *("-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma", "-mf16c"),
         *("-mtune=skylake-avx512", "-mprefer-vector-width=512"),
     ),
-    "avx2": ("-mavx2", "-mfma", "-mtune=haswell"),
+    "avx2": ("-mavx2", "-mfma", "-mf16c", "-mtune=haswell"),
     "neon": (),
     "portable": (),
 }

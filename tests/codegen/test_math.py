@@ -6,21 +6,24 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from codegen.math import definition, narrow_half, round_to_odd, widen_half
-from te import dtypes, node
-from te.dtypes import FLOAT16, FLOAT32, FLOAT64
+from codegen.math import OUT_OF_REACH, definition, narrow_half, round_to_odd, widen_half
+from te import dtypes, functions, node
+from te.dtypes import FLOAT16, FLOAT32, FLOAT64, INT32
 from te.expr import Expr
 from te.functions import const
 from te.interpret import interpret
 from te.node import Op
+from tests.codegen.accuracy import (
+    NAMES,
+    assert_accurate,
+    assert_identical,
+    bits,
+    operands,
+    sweep,
+    with_neighbours,
+)
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
-EXPONENTIALS = ["exp", "exp2", "expm1", "sigmoid", "sinh", "cosh", "tanh"]
-LOGARITHMS = ["log", "log2", "log10", "log1p"]
-FUNCTIONS = [(name, t) for name in EXPONENTIALS + LOGARITHMS for t in ("float32", "float64")]
-FUNCTIONS.append(("erf", "float32"))
-REFERENCES = {"erf": np.vectorize(math.erf), "sigmoid": lambda x: 1 / (1 + np.exp(-x))}
-
 both_forms = pytest.mark.parametrize("fused", [True, False], ids=["fused", "unfused"])
 both_precisions = pytest.mark.parametrize("dtype", [FLOAT32, FLOAT64], ids=str)
 both_halves = pytest.mark.parametrize("dtype", [FLOAT16, BFLOAT16], ids=str)
@@ -32,7 +35,13 @@ def quiet_floats():
         yield
 
 
+def is_exact_fma(part):
+    return part.op is Op.CALL and part.attr == "exact_fma"
+
+
 def unfuse(part):
+    if is_exact_fma(part):
+        return definition("exact_fma", part.dtype)(*map(Expr, part.args)).node
     if part.op is not Op.FMA:
         return part
     a, b, c = part.args
@@ -41,12 +50,15 @@ def unfuse(part):
 
 def fuse_float64(part):
     """The interpreter rounds a float64 FMA twice, so add back what the two roundings lose."""
+    if is_exact_fma(part):
+        part = node.make(Op.FMA, part.dtype, part.args)
     if part.op is not Op.FMA or part.dtype != FLOAT64:
         return part
 
     def split(x):
-        scaled = x * (2.0**27 + 1)
-        high = scaled - (scaled - x)
+        room = functions.if_then_else(abs(x) > 2.0**900, 2.0**30, 1.0)
+        scaled = x / room * (2.0**27 + 1)
+        high = (scaled - (scaled - x / room)) * room
         return high, x - high
 
     a, b, c = map(Expr, part.args)
@@ -70,68 +82,58 @@ def call(name, values, dtype, fused=True):
     return run(definition(name, np.dtype(dtype)), np.array(values, dtype), fused=fused)
 
 
-def bits(array):
-    return array.view(f"u{array.itemsize}")
-
-
-def assert_identical(actual, expected):
-    """The same bits, except that any NaN will do for another."""
-    assert actual.dtype == expected.dtype
-    is_nan = np.isnan(expected)
-    np.testing.assert_array_equal(np.isnan(actual), is_nan)
-    np.testing.assert_array_equal(bits(actual)[~is_nan], bits(expected)[~is_nan])
-
-
-def with_neighbours(x):
-    return np.concatenate([x, np.nextafter(x, np.inf), np.nextafter(x, -np.inf)])
-
-
-def sweep(dtype, count=4000, seed=0):
-    """Random bit patterns, the ranges where the functions change, and the edges of the type."""
-    rng, info = np.random.default_rng(seed), np.finfo(dtype)
-    extremes = np.array([info.max, info.smallest_normal, info.smallest_subnormal], FLOAT64)
-    thresholds = [*np.log(extremes), *np.log2(extremes), np.log(extremes[0]) + np.log(2)]
-    edges = np.array([0, 0.5, 1, 2, 1e4, 1e9, np.inf, np.nan, *extremes, *thresholds], dtype)
-    parts = [
-        np.frombuffer(rng.bytes(count * info.dtype.itemsize), dtype),
-        *(rng.uniform(0, top, count) for top in (0.5, 2, 5, 40, 1.2 * info.maxexp)),
-        *(threshold + rng.uniform(-1, 1, count // 10) for threshold in thresholds),
-        2 ** rng.uniform(-info.nmant - 4, info.nmant + 4, count),
-        info.smallest_normal * 2 ** rng.uniform(-info.nmant, 4, count // 10),
-        with_neighbours(edges),
-    ]
-    x = np.concatenate([part.astype(dtype) for part in parts])
-    return np.concatenate([x, -x])
-
-
-def reference(name, x):
-    wide = FLOAT64 if x.dtype == FLOAT32 else np.longdouble
-    if np.finfo(wide).nmant <= np.finfo(x.dtype).nmant:
-        pytest.skip("long double is no wider than float64 here")
-    return (REFERENCES.get(name) or getattr(np, name))(x.astype(wide))
-
-
-def ulp_errors(actual, exact):
-    info = np.finfo(actual.dtype)
-    exponent = np.frexp(np.maximum(abs(exact), info.smallest_normal))[1]
-    errors = np.ldexp(abs(actual - exact), info.nmant + 1 - exponent)
-    return np.where(np.isfinite(exact.astype(actual.dtype)), errors, 0)
+def formula_of(name, dtype):
+    """As compiled: with the library's function where the formula does not reach."""
+    formula = definition(name, dtype)
+    if name not in OUT_OF_REACH:
+        return formula
+    library = getattr(functions, name)
+    return lambda *x: functions.if_then_else(OUT_OF_REACH[name](*x), library(*x), formula(*x))
 
 
 @both_forms
-@pytest.mark.parametrize(("name", "dtype"), FUNCTIONS)
+@both_precisions
+@pytest.mark.parametrize("name", NAMES)
 def test_is_within_4_ulp_and_keeps_special_values(name, dtype, fused):
-    x = sweep(dtype)
-    actual, exact = call(name, x, dtype, fused), reference(name, x)
-    errors = ulp_errors(actual, exact)
-    assert errors.max() <= 4, f"at {x[errors.argmax()]!r}"
-    expected = exact.astype(dtype)
-    special = ~np.isfinite(expected) | ~np.isfinite(x) | (x == 0) | (exact == 0)
-    assert_identical(actual[special], expected[special])
+    assert_accurate(name, dtype, run(formula_of(name, dtype), *operands(name, dtype), fused=fused))
 
 
 @both_forms
-@pytest.mark.parametrize(("name", "dtype"), [f for f in FUNCTIONS if f[0] in ("tanh", "erf")])
+@both_precisions
+def test_fmod_is_exact(dtype, fused):
+    arrays = operands("fmod", dtype)
+    assert_identical(run(formula_of("fmod", dtype), *arrays, fused=fused), np.fmod(*arrays))
+
+
+@both_forms
+@both_precisions
+def test_a_power_that_a_float_can_hold_is_exact(dtype, fused):
+    top = 2 ** (np.finfo(dtype).nmant + 1)
+    wholes = [(x, n, x**n) for x in range(-3000, 3000) for n in range(54) if abs(x**n) <= top]
+    roots = [(x**4, n / 4, x**n) for x in range(1, 64) for n in range(1, 5)]
+    twos = [(2, n, 2.0**n) for n in range(-149, 128)]
+    x, y, expected = np.array(wholes + roots + twos, dtype).T
+    assert_identical(run(definition("power", dtype), x, y, fused=fused), expected)
+
+
+@both_forms
+@both_precisions
+def test_sine_and_cosine_never_exceed_one(dtype, fused):
+    x = with_neighbours((np.arange(5000) * np.pi / 2).astype(dtype))
+    assert max(abs(call(name, x, dtype, fused)).max() for name in ("sin", "cos")) == 1
+
+
+def test_dot_pairs_multiplies_the_signed_halves_and_wraps():
+    halves = np.random.default_rng(0).integers(-(2**15), 2**15, (2, 100, 2), np.int16)
+    halves[:, 0] = -(2**15)
+    expected = halves.astype(np.int64).prod(axis=0).sum(axis=1).astype(INT32)
+    for formula in (definition("dot_pairs", INT32), functions.dot_pairs):
+        assert_identical(run(formula, *halves.view(INT32)[..., 0]), expected)
+
+
+@both_forms
+@both_precisions
+@pytest.mark.parametrize("name", ["tanh", "erf"])
 def test_is_odd_and_saturates_at_exactly_one(name, dtype, fused):
     x = np.linspace(3, 30, 20_000)
     y = call(name, x, dtype, fused)
@@ -210,7 +212,7 @@ def test_integer_power_wraps_like_the_interpreter(dtype):
 
 
 def test_other_functions_have_no_definition():
-    for name, dtype in [("sin", FLOAT32), ("power", FLOAT32), ("erf", FLOAT64), ("exp", FLOAT16)]:
+    for name, dtype in [("sqrt", FLOAT32), ("sin", INT32), ("exp", FLOAT16)]:
         assert definition(name, dtype) is None
 
 
