@@ -35,8 +35,10 @@ def _truncated_quotient(a: Value, b: Value) -> Any:
     x, y = map(Expr, promote("floor_divide", (a, b)))
     if dtypes.is_float(x.dtype):
         return rounded_once(lambda p, q: functions.trunc(p / q))(x, y)
-    floored = x // y
-    return if_then_else((floored < 0) & (floored * y != x), floored + 1, floored)
+    unsigned = dtypes.integer(x.dtype.itemsize, signed=False)
+    top, bottom = (functions.abs(value).astype(unsigned) for value in (x, y))
+    magnitude = (top // bottom).astype(x.dtype)
+    return if_then_else((x ^ y) < 0, -magnitude, magnitude)
 
 
 add = binary("add", operator.add, "`a + b`.")
@@ -92,15 +94,15 @@ def add_n(tensors: Sequence[Tensor]) -> Tensor:
     if not isinstance(tensors, Sequence) or not tensors:
         raise DeclarationError(f"add_n needs a list of one or more tensors, but got {tensors!r}")
     check_tensors("add_n", *tensors)
-    return elementwise(rounded_once(_pairwise_sum), *tensors, name="add_n")
+    return elementwise(rounded_once(pairwise_sum), *tensors, name="add_n")
 
 
-def _pairwise_sum(*terms: Expr) -> Any:
-    """Halving a long list keeps its rounding error small."""
+def pairwise_sum(*terms: Expr) -> Any:
+    """The sum. Halving a long list keeps its rounding error small."""
     if len(terms) <= 8:
         return functools.reduce(operator.add, terms)
     half = len(terms) // 2
-    return _pairwise_sum(*terms[:half]) + _pairwise_sum(*terms[half:])
+    return pairwise_sum(*terms[:half]) + pairwise_sum(*terms[half:])
 
 
 def bias_add(x: Tensor, bias: Tensor, *, layout: str = "NCHW") -> Tensor:

@@ -8,8 +8,9 @@ from typing import Any
 from te import functions, node, reduction
 from te.declare import axes_for, broadcast_dims, broadcast_read, elementwise
 from te.errors import DeclarationError
-from te.expr import Axis, Expr, as_size, from_index
-from te.index import ONE, product
+from te.expr import Axis, Expr, as_size
+from te.index import Index, Var, product
+from te.ops.arithmetic import pairwise_sum
 from te.ops.common import check_axes, check_axis, check_float, check_tensors, result, widened
 from te.ops.layouts import channels_first, in_layout
 from te.ops.pointwise import check_number, check_option, per_channel
@@ -136,25 +137,30 @@ def group_norm(
     """`instance_norm`, with the statistics of each of `groups` equal runs of channels shared."""
     check_float("group_norm", x)
     image = channels_first("group_norm", x, layout)
-    batch, channels, *space = image.dims
     if not isinstance(groups, int) or groups < 1:
         raise DeclarationError(f"group_norm: groups must be a positive integer, but is {groups!r}")
-    size = channels // groups
+    size = image.dims[1] // groups
     message = f"group_norm: {groups} groups do not divide the channels of {x!r}"
-    divides = Requirement(node.nonneg(size * groups - channels), message)
+    divides = Requirement(node.nonneg(size * groups - image.dims[1]), message)
     if divides.holds is node.FALSE:
         raise DeclarationError(message)
-    n, g, c, *places = axes = axes_for([batch, ONE * groups, size, *space])
-    element = image[Axis(n), from_index(g.index * size + c.index), *map(Axis, places)]
-    grouped = result("group_norm_groups", axes, element, [divides])
 
-    def of_each_channel(statistic: Tensor) -> Tensor:
-        n, c, *_ = axes = axes_for([batch, channels, *(ONE for _ in space)])
+    def of_group(name: str, reducer: Reducer, of_channels: Tensor) -> Tensor:
+        """A statistic of each channel, reduced over its group and given back to each member."""
+        n, c, *units = axes = axes_for(of_channels.dims)
+        g, k = Var("group", Index.of(groups)), reduction.reduce_axis(as_size(size), "k")
+        member = of_channels[Axis(n), Axis(g) * as_size(size) + k, *(0 for _ in units)]
+        shared = result(f"{name}_shared", [n, g], reducer(member, [k]), [divides])
         group = functions.minimum(Axis(c) // functions.maximum(as_size(size), 1), groups - 1)
-        return result(statistic.name, axes, statistic[Axis(n), group, 0, *(0 for _ in space)])
+        return result(name, axes, shared[Axis(n), group])
 
-    statistics = _mean_and_scale("group_norm", grouped, range(2, grouped.ndim), epsilon)
-    mean, scale = map(of_each_channel, statistics)
+    # A group's variance is the mean of its channels' variances plus the variance of their means.
+    space = range(2, image.ndim)
+    means, squares = centred_squares("group_norm_channel", image, space)
+    variances = reduce("group_norm_channel_variance", average, squares, space, keepdims=True)
+    mean = of_group("group_norm_mean", average, means)
+    inverse = _inverse_root_mean("group_norm", epsilon)
+    scale = of_group("group_norm_inverse", inverse, variances + (means - mean) ** 2)
     return in_layout(_scale_channels("group_norm", image, mean, scale, gamma, beta, 1), layout)
 
 
@@ -212,11 +218,13 @@ def lrn(
     image = channels_first("lrn", x, layout)
     axes = axes_for(image.dims)
     n, c, *places = map(Axis, axes)
-    k = reduction.reduce_axis(size, "k")
-    near = c + k - (size - 1) // 2
-    exists = (near >= 0) & (near < image.shape[1])
-    square = functions.if_then_else(exists, widened(image[n, near, *places]) ** 2, 0)
-    base = reduction.sum(square, k) * (alpha / size) + check_number("lrn", "bias", bias)
+
+    def square(near: Expr) -> Any:
+        exists = (near >= 0) & (near < image.shape[1])
+        return widened(functions.if_then_else(exists, image[n, near, *places], 0)) ** 2
+
+    total = pairwise_sum(*(square(c + k - (size - 1) // 2) for k in range(size)))
+    base = total * (alpha / size) + check_number("lrn", "bias", bias)
     # Two square roots are much cheaper than a power, and this exponent is the usual one.
     root = functions.sqrt(base)
     divisor = root * functions.sqrt(root) if beta == 0.75 else base**beta

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeAlias
 
 from te import dtypes, functions, node, reduction
@@ -14,6 +15,7 @@ from te.expr import Axis, Expr, Size, as_size, call
 from te.index import ONE, Var, product
 from te.ops.common import check_axes, check_float, check_tensors, result, widened
 from te.ops.pointwise import check_number, check_option
+from te.ops.positions import position
 from te.tensor import Requirement, Tensor
 from te.text import show_shape
 
@@ -84,7 +86,7 @@ def argmax(x: Tensor, axis: Axes = None, *, keepdims: bool = False, ties: str = 
 
     `ties` says which of equal elements wins: the `"first"` or the `"last"`.
     """
-    return _position("argmax", reduction.argmax, x, axis, keepdims, ties)
+    return _position("argmax", x, axis, keepdims, ties, largest=True)
 
 
 def argmin(x: Tensor, axis: Axes = None, *, keepdims: bool = False, ties: str = "first") -> Tensor:
@@ -92,7 +94,7 @@ def argmin(x: Tensor, axis: Axes = None, *, keepdims: bool = False, ties: str = 
 
     `ties` says which of equal elements wins: the `"first"` or the `"last"`.
     """
-    return _position("argmin", reduction.argmin, x, axis, keepdims, ties)
+    return _position("argmin", x, axis, keepdims, ties, largest=False)
 
 
 def all(x: Tensor, axis: Axes = None, *, keepdims: bool = False) -> Tensor:
@@ -151,7 +153,6 @@ def reduce(
     keepdims: bool,
     *,
     needs_elements: bool = False,
-    backwards: bool = False,
 ) -> Tensor:
     """The tensor of `reducer(element, reduce axes)` over the axes `axis` of `x`."""
     check_tensors(name, x)
@@ -159,10 +160,9 @@ def reduce(
         a: reduction.reduce_axis(x.shape[a], f"k{a}")
         for a in sorted(check_axes(name, axis, x.ndim))
     }
-    steps = {a: x.shape[a] - 1 - k if backwards else k for a, k in reduced.items()}
     kept = {a: Var(f"i{a}", ONE if a in reduced else x.dims[a]) for a in range(x.ndim)}
     axes = [axis for a, axis in kept.items() if keepdims or a not in reduced]
-    element = x[*(steps[a] if a in reduced else Axis(kept[a]) for a in range(x.ndim))]
+    element = x[*(reduced[a] if a in reduced else Axis(kept[a]) for a in range(x.ndim))]
     filled = node.all_of(node.nonneg(x.dims[a] - 1) for a in reduced if needs_elements)
     requirement = Requirement(filled, f"{name} needs at least one element, but got {x!r}")
     if filled is node.FALSE:
@@ -242,16 +242,11 @@ def _extreme(
 
 
 def _position(
-    name: str, first: Reducer, x: Tensor, axis: Axes, keepdims: bool, ties: str
+    name: str, x: Tensor, axis: Axes, keepdims: bool, ties: str, *, largest: bool
 ) -> Tensor:
     check_option(name, "ties", ties, ("first", "last"))
-    if ties == "first":
-        return reduce(name, first, x, axis, keepdims, needs_elements=True)
-
-    def last(value: Expr, axes: list[Axis]) -> Any:
-        return count(axes) - 1 - first(value, axes)
-
-    return reduce(name, last, x, axis, keepdims, needs_elements=True, backwards=True)
+    find = partial(position, largest=largest, last=ties == "last")
+    return reduce(name, find, x, axis, keepdims, needs_elements=True)
 
 
 def _as_floats(name: str, x: Tensor) -> Tensor:

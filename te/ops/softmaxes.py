@@ -6,6 +6,7 @@ from te import functions, reduction
 from te.declare import axes_for, broadcast_read, elementwise
 from te.expr import Axis
 from te.ops.common import check_axes, check_axis, check_float, check_tensors, result, widened
+from te.ops.positions import position
 from te.ops.reductions import Axes, exp_below, reduce
 from te.tensor import Tensor
 
@@ -40,7 +41,7 @@ def hardmax(x: Tensor, axis: int = -1) -> Tensor:
     """1 at the `argmax` along `axis` and 0 elsewhere, in the shape and the type of `x`."""
     check_tensors("hardmax", x)
     axis, axes = check_axis("hardmax", axis, x.ndim), axes_for(x.dims)
-    best = reduce("hardmax_position", reduction.argmax, x, axis, keepdims=True)
+    best = reduce("hardmax_position", position, x, axis, keepdims=True)
     return result("hardmax", axes, (broadcast_read(best, axes) == Axis(axes[axis])).astype(x.dtype))
 
 
