@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from te import dtypes, reduction
 from te.dtypes import INT32, INT64
 from te.expr import Axis, Expr, from_index
 from te.functions import if_then_else, maximum, minimum, reinterpret
-from te.index import product, row_major
+from te.index import Var, product, row_major
 from te.ops.common import widened
 
 
@@ -28,13 +29,18 @@ _lowest_place_of_best = reduction.comm_reducer(_merge, _identity, "best")
 
 def position(value: Expr, axes: list[Axis], *, largest: bool = True, last: bool = False) -> Expr:
     """The first or `last` row-major position of the `largest` or smallest value, or of a NaN."""
-    extents = [axis.var.extent for axis in axes]
-    place = from_index(row_major((axis.var.index for axis in axes), extents))
-    # Twice as many 32-bit positions fit a vector.
-    place = place.astype(INT32 if product(extents).hi < 2**31 else INT64)
+    place = place_in([axis.var for axis in axes])
     best = _lowest_place_of_best((_key(value, largest), -place if last else place), axes)[1]
     found: Expr = (-best if last else best).astype(INT64)
     return found
+
+
+def place_in(axes: Sequence[Var]) -> Expr:
+    """The row-major position along `axes`, in int32 where it fits: a vector holds twice as many."""
+    extents = [axis.extent for axis in axes]
+    offset = from_index(row_major((axis.index for axis in axes), extents))
+    place: Expr = offset.astype(INT32 if product(extents).hi < 2**31 else INT64)
+    return place
 
 
 def _key(value: Expr, largest: bool) -> Any:

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from te import functions, reduction
 from te.declare import axes_for, broadcast_read, elementwise
-from te.expr import Axis
-from te.ops.common import check_axes, check_axis, check_float, check_tensors, result, widened
-from te.ops.positions import position
+from te.ops.common import check_axes, check_float, check_tensors, result, widened
+from te.ops.positions import place_in, position
 from te.ops.reductions import Axes, exp_below, reduce
 from te.tensor import Tensor
 
@@ -37,12 +36,13 @@ def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     )
 
 
-def hardmax(x: Tensor, axis: int = -1) -> Tensor:
-    """1 at the `argmax` along `axis` and 0 elsewhere, in the shape and the type of `x`."""
+def hardmax(x: Tensor, axis: Axes = -1) -> Tensor:
+    """1 at the `argmax` over one axis or several and 0 elsewhere, in the shape and type of `x`."""
     check_tensors("hardmax", x)
-    axis, axes = check_axis("hardmax", axis, x.ndim), axes_for(x.dims)
-    best = reduce("hardmax_position", position, x, axis, keepdims=True)
-    return result("hardmax", axes, (broadcast_read(best, axes) == Axis(axes[axis])).astype(x.dtype))
+    axes = axes_for(x.dims)
+    place = place_in([axes[a] for a in sorted(check_axes("hardmax", axis, x.ndim))])
+    best = broadcast_read(reduce("hardmax_position", position, x, axis, keepdims=True), axes)
+    return result("hardmax", axes, (best.astype(place.dtype) == place).astype(x.dtype))
 
 
 def _peak_and_powers(name: str, x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:
