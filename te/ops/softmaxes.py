@@ -28,9 +28,7 @@ def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
 def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     """`x - logsumexp(x)` over one axis or several together: `log(softmax(x))` without underflow."""
     peak, powers = _peak_and_powers("log_softmax", x, axis)
-    log_sum = reduce(
-        "log_softmax_log", lambda v, k: functions.log(reduction.sum(v, k)), powers, axis, True
-    )
+    log_sum = reduce("log_softmax_log", _log_of_sum, powers, axis, keepdims=True)
     return elementwise(
         lambda v, m, s: (v - m - s).astype(x.dtype), x, peak, log_sum, name="log_softmax"
     )
@@ -50,3 +48,9 @@ def _peak_and_powers(name: str, x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:
     check_axes(name, axis, x.ndim)
     peak = reduce(f"{name}_max", lambda v, k: _plain_max(widened(v), k), x, axis, keepdims=True)
     return peak, elementwise(exp_below, x, peak, name=f"{name}_exp")
+
+
+def _log_of_sum(power: Expr, axes: list[Axis]) -> Expr:
+    """The peak's own 1 is kept out of the sum, where it would round away a nearly certain loss."""
+    one = functions.if_then_else(power == 1, power, 0)
+    return functions.log1p(reduction.sum(one, axes) - 1 + reduction.sum(power - one, axes))

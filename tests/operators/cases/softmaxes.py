@@ -56,3 +56,4 @@ case(
 case("hardmax(x)", lambda x: np.eye(37)[x.argmax(1)], x=data(5, 37), sizes={"x": "nm"})
 case("hardmax(x)", lambda x: x, x=data(3, 0))
 case("hardmax(x, (1, 0))", lambda x: 1.0 * (x == x.max((0, 1))), x=data(3, 5, 7))
+case("max(log_softmax(x), 1)", known([-2 * np.exp(-20)]), x=array([[0, 20, 0]]))
