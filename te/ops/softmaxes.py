@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from te import functions, reduction
 from te.declare import axes_for, broadcast_read, elementwise
+from te.expr import Axis, Expr
 from te.ops.common import check_axes, check_float, check_tensors, result, widened
 from te.ops.positions import place_in, position
 from te.ops.reductions import Axes, exp_below, reduce
