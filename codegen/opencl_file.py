@@ -1,63 +1,86 @@
-"""Prints a program as OpenCL C: one kernel for each root stage, launched in turn by the host."""
+"""Prints a program as OpenCL C: kernels that the host launches in turn, one for each root stage."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from codegen import ir
 from codegen.dialect import OpenCLDialect
+from codegen.file_printer import FilePrinter
 from codegen.grid import Grid
-from codegen.ir import Allocate, Buffer, For, If, Kernel, Program
+from codegen.ir import Allocate, Buffer, For, Kernel, Program
+from codegen.memory import aligned_bytes
 from codegen.prelude import Type
-from codegen.printer import Printer
 from codegen.scopes import Function, Scope
-from codegen.source import Launch, Source, render
+from codegen.sharing import Step
+from codegen.source import Copy, Launch, Source, render
+from codegen.work import conditions
 from schedules.machine import Machine
-from te import node
 from te.errors import ScheduleError
-from te.index import Index, Var
-from te.node import Op
+from te.index import ZERO, Index, Var
 
 _INT_LIMIT = 2**31
+_MAX_PARAMETERS = 128  # of 8 bytes; every device of the full profile allows this many
 
 
 def print_opencl(program: Program, machine: Machine) -> Source:
     return _OpenCLPrinter(program, machine).source()
 
 
-class _OpenCLPrinter(Printer):
+class _OpenCLPrinter(FilePrinter):
     def __init__(self, program: Program, machine: Machine):
         assert machine.groups is not None
         super().__init__(program, machine, OpenCLDialect(machine))
         self.limits = machine.groups
         self.locals: dict[Buffer, str] = {}
-        self.workspace = [self.plan.shared_bytes]
+        self.kernels = {kernel: self.optimized(kernel) for kernel in self.uses}
+        self.workspace = {self.plan.shared_bytes: None}
+        self.launches: dict[int, Launch] = {}
+        # All that the host passes, each under its place as `Launch.arguments` counts them.
+        self.places: dict[Buffer | Var | Index | str, int] = {
+            key: place for place, key in enumerate((*self.arguments, "workspace", "status"))
+        }
         # GPUs emulate 64-bit arithmetic, and their divisions most slowly of all.
         if self.limits.is_gpu and self._fits_int():
             self.dialect.index_type = "int32_t"
 
     def source(self) -> Source:
-        kernels = [self._kernel(kernel) for kernel in self.program.kernels]
+        kernels = [
+            self._kernel(kernel, numbers)
+            for kernel, uses in self.uses.items()
+            for numbers in self._sharing(uses)
+        ]
         head = render(
             "opencl", machine=self.machine, prelude=self.print.prelude, dialect=self.dialect
         )
-        text = head + "".join(body for body, _ in kernels)
+        text = head + "".join(kernels)
         uses_float64 = re.search(r"\bdouble\d*\b", text) is not None  # no name can be a keyword
         if uses_float64:
             text = text.replace("\n", "\n#pragma OPENCL EXTENSION cl_khr_fp64 : enable\n", 1)
+        launches = [launch for _, launch in sorted(self.launches.items())]
         return Source(
             text,
             list(self.print.errors),
-            launches=[launch for _, launch in kernels],
-            workspace=self.workspace,
-            sizes=self.program.sizes,
+            self.program.sizes,
+            [launch.name for launch in launches],
+            launches=launches,
+            offsets=[key for key in self.places if isinstance(key, Index)],
+            workspace=list(self.workspace),
             uses_float64=uses_float64,
         )
 
-    def _kernel(self, kernel: Kernel) -> tuple[str, Launch]:
+    def _sharing(self, numbers: list[int]) -> list[list[int]]:
+        """The steps that use each copy of a kernel. One that is shared has more parameters."""
+        most = 2 * len(self.steps[numbers[0]].buffers) + len(self.program.sizes) + 2
+        return [numbers] if most <= _MAX_PARAMETERS else [[number] for number in numbers]
+
+    def _kernel(self, lowered: Kernel, numbers: Sequence[int]) -> str:
+        """Prints a kernel for the steps with these numbers, and notes how to launch them."""
+        kernel, steps = self.kernels[lowered], [self.steps[number] for number in numbers]
         grid = kernel.grid
         assert grid is not None
-        function, self.locals = self.function(f"compute_{kernel.name}"), {}
+        function, self.locals = self.begin(lowered), {}
         top = function.top
         self._define_ids(top, grid)
         self.block(top, kernel.body)
@@ -66,46 +89,83 @@ class _OpenCLPrinter(Printer):
             f"local {Type(buffer.dtype)} {name}[{max(buffer.size.const, 1)}];"
             for buffer, name in self.locals.items()
         ]
-        pointers = self._workspace_pointers(function, kernel, grid)
-        parameters = self._parameters(function, uses_workspace=bool(pointers))
-        text = render(
+        pointers, copies = self._workspace_pointers(function, kernel, grid, steps)
+        parameters, moves = self._parameters(function, steps)
+        if pointers:
+            parameters["global char *workspace"] = [self.places["workspace"]] * len(steps)
+        if function.uses_context:
+            parameters["global int *status"] = [self.places["status"]] * len(steps)
+        groups = [group.extent for group in grid.groups]
+        for position, number in enumerate(numbers):
+            arguments = [places[position] for places in parameters.values()]
+            self.launches[number] = Launch(
+                function.name, arguments, groups, grid.shape, conditions(kernel), copies
+            )
+        return render(
             "opencl_kernel",
             name=function.name,
             shape=grid.shape,
-            parameters=parameters.values(),
-            lines=[*arrays, *top.definitions, *pointers, *top.lines],
+            parameters=parameters,
+            lines=[*arrays, *top.definitions, *pointers, *moves, *top.lines],
         )
-        groups = [group.extent for group in grid.groups]
-        return text, Launch(function.name, list(parameters), groups, grid.shape, _when(kernel))
 
-    def _workspace_pointers(self, function: Function, kernel: Kernel, grid: Grid) -> list[str]:
-        """Buffers in the workspace stop being parameters, and are found by their offsets."""
+    def _workspace_pointers(
+        self, function: Function, kernel: Kernel, grid: Grid, steps: Sequence[Step]
+    ) -> tuple[list[str], list[Copy]]:
+        """Buffers that are at one place in the workspace in all `steps` stop being parameters.
+
+        If too many are left, the smallest are copied there for the time of the launch.
+        """
+        offsets: dict[Buffer, Index] = {}
+        others: list[Buffer] = []
+        for key in (key for key in function.parameters if isinstance(key, Buffer)):
+            offset, *rest = {self.plan.shared.get(step.buffers[key]) for step in steps}
+            if offset is None or rest:
+                others.append(key)
+            else:
+                offsets[key] = offset
+        end, copies = self.plan.shared_bytes, []
+        excess = len(others) + len(self.program.sizes) + 2 - _MAX_PARAMETERS
+        for key in sorted(others, key=lambda key: key.bytes.hi)[: max(excess, 0)]:
+            place, is_written = self.places[steps[0].buffers[key]], key in function.written
+            copies.append(Copy(place, self._place(end), self._place(key.bytes), is_written))
+            offsets[key], end = end, end + aligned_bytes(key)
         pointers = []
-        for key in list(function.parameters):
-            if isinstance(key, Buffer) and key in self.plan.shared:
-                name = function.parameters.pop(key)
-                offset = self.print.index(function.top, self.plan.shared[key])
-                pointers.append(
-                    self.dialect.pointer(Type(key.dtype), name, f"workspace + {offset}")
-                )
+        for key, offset in offsets.items():
+            address = f"workspace + {self.print.index(function.top, offset)}"
+            name = function.parameters.pop(key)
+            pointers.append(self.dialect.pointer(Type(key.dtype), name, address))
         if function.uses_scratch:
-            start, each = self.plan.shared_bytes, self.plan.scratch_of[kernel]
-            offset = self.print.index(function.top, start + grid.global_id() * each)
-            pointers.append(f"global char *const scratch = workspace + {offset};")
-            self.workspace.append(start + grid.work_items * each)
-        return pointers
+            each = self.plan.scratch_of[kernel]
+            own = self.print.index(function.top, end + grid.global_id() * each)
+            pointers.append(f"global char *const scratch = workspace + {own};")
+            end += grid.work_items * each
+        self.workspace[end] = None
+        return pointers, copies
 
-    def _parameters(self, function: Function, *, uses_workspace: bool) -> dict[int, str]:
-        """Their declarations, each under its place as `Launch.arguments` counts them."""
-        parameters = {
-            self.arguments.index(key): self.parameter(function, key).declaration
-            for key in function.ordered_parameters
-        }
-        if uses_workspace:
-            parameters[len(self.arguments)] = "global char *workspace"
-        if function.uses_context:
-            parameters[len(self.arguments) + 1] = "global int *status"
-        return parameters
+    def _parameters(
+        self, function: Function, steps: Sequence[Step]
+    ) -> tuple[dict[str, list[int]], list[str]]:
+        """Each one's declaration with what each step passes, and the lines that add offsets."""
+        parameters, moves, shared = {}, [], self.plan.shared
+        for key in function.ordered_parameters:
+            declaration, name = self.parameter(function, key)
+            if isinstance(key, Var):
+                parameters[declaration] = [self.places[key]] * len(steps)
+                continue
+            buffers = [step.buffers[key] for step in steps]
+            parameters[declaration] = [
+                self.places["workspace" if x in shared else x] for x in buffers
+            ]
+            if any(buffer in shared for buffer in buffers):
+                start = function.names.fresh(f"{name}_start", is_hoisted=True)
+                offsets = (shared.get(buffer, ZERO) // key.dtype.itemsize for buffer in buffers)
+                parameters[f"int64_t {start}"] = [self._place(offset) for offset in offsets]
+                moves.append(f"{name} += {start};")
+        return parameters, moves
+
+    def _place(self, offset: Index) -> int:
+        return self.places.setdefault(offset, len(self.places))
 
     def _define_ids(self, scope: Scope, grid: Grid) -> None:
         for ids, call in ((grid.groups, "get_group_id"), (grid.items, "get_local_id")):
@@ -146,7 +206,7 @@ class _OpenCLPrinter(Printer):
     def _fits_int(self) -> bool:
         """Whether every index, and every partial sum on the way to it, is a 32-bit integer."""
         indices = [self.plan.shared_bytes]
-        for kernel in self.program.kernels:
+        for kernel in self.kernels.values():
             assert kernel.grid is not None
             indices += [kernel.grid.work_items * (self.plan.scratch_bytes + 1)]
             indices += [part.attr for part in ir.nodes(kernel.body) if isinstance(part.attr, Index)]
@@ -154,15 +214,6 @@ class _OpenCLPrinter(Printer):
             indices += [bound for loop in loops for bound in (loop.start, loop.stop)]
         indices += [arg for index in indices for atom in index.atoms() for arg in atom.args]
         return not self.program.sizes and all(_magnitude(index) < _INT_LIMIT for index in indices)
-
-
-def _when(kernel: Kernel) -> list[Index]:
-    """The conditions on sizes that guard the whole kernel, which the host can test instead."""
-    match kernel.body:
-        case [If() as guard] if not guard.otherwise:
-            parts = node.conjuncts(guard.condition)
-            return [part.attr for part in parts if part.op is Op.NONNEG and part.attr.is_size]
-    return []
 
 
 def _magnitude(index: Index) -> int:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from schedules.machine import Machine
+from targets.profile import describe_steps
 from te.dtypes import Array, DType
 from te.signature import Signature
 
@@ -20,6 +21,11 @@ Call = Callable[..., int | None]
 Compiled = dict[str, Any]  # what is kept in the cache, as JSON
 
 
+def describe(source: Source) -> Compiled:
+    """The part of `Compiled` that is the same for all targets."""
+    return {"source": source.text, "errors": source.errors, "steps": describe_steps(source)}
+
+
 class Library(Protocol):
     """A loaded program with its constants."""
 
@@ -29,6 +35,11 @@ class Library(Protocol):
         self, arrays: Sequence[tuple[DType, tuple[int, ...]]], inputs: int, sizes: Sequence[int]
     ) -> Call:
         """A function that runs the program on arrays of exactly these types and shapes."""
+
+    def timer(
+        self, arrays: Sequence[Array], inputs: int, sizes: Sequence[int]
+    ) -> Callable[[], list[float]]:
+        """A function that runs the program on these dense arrays, and gives each step's seconds."""
 
 
 class Target(Protocol):
@@ -40,6 +51,9 @@ class Target(Protocol):
 
     def prepare(self) -> None:
         """Do ahead what loading needs, while the source is being generated."""
+
+    def precompile(self, unit: str) -> None:
+        """Do ahead the part of `compile` that needs just this one of the source's units."""
 
     def compile(self, source: Source) -> Compiled: ...
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache as remember
 from typing import TYPE_CHECKING, TypedDict
@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, TypedDict
 from schedules.machine import Machine
 from targets import cache
 from targets.arrays import aligned_empty
+from targets.c import host
 from targets.c.target import C
 from targets.kernel import Kernel
 from targets.opencl.target import OpenCL
@@ -26,7 +27,9 @@ from te.tensor import Constant, Tensor
 from tensorc.packages import PACKAGES, ROOT
 
 if TYPE_CHECKING:
+    from codegen.source import Source
     from schedules.schedule import Schedule
+    from tensorc.generation import OnUnit
 
 Tensors = Tensor | Sequence[Tensor]
 TARGETS: dict[str, type[C | OpenCL]] = {"c": C, "opencl": OpenCL}
@@ -148,30 +151,40 @@ def _read_entry(name: str, target: Target) -> _Entry | None:
 def _compile(
     signature: Signature, target: Target, schedule: Schedule | None, winograd: bool
 ) -> _Entry:
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
     positions = {op: position for position, op in enumerate(signature.operations)}
 
-    def program(compiled: Compiled, constants: Sequence[Tensor]) -> _Program:
-        return _Program(compiled=compiled, constants=[positions[x.op] for x in constants])
+    def start(generate: Callable[[OnUnit], Source], constants: list[Tensor]) -> Future[_Program]:
+        """The target's compiler works on each unit while Python generates the next."""
+        units: list[Future[None]] = []
+        source = generate(lambda unit: units.append(pool.submit(target.precompile, unit)))
 
-    # The target's compiler works on one file while Python generates the next.
-    with ThreadPoolExecutor() as pool:
+        def finish() -> _Program:
+            for unit in units:  # all have started, since the pool takes its jobs in order
+                unit.result()
+            compiled = target.compile(source)
+            return _Program(compiled=compiled, constants=[positions[x.op] for x in constants])
+
+        return pool.submit(finish)
+
+    pool = ThreadPoolExecutor(host.usable_cores())
+    try:
         prepared = pool.submit(target.prepare)
         from tensorc.generation import Programs
 
         schedule = schedule or _default_schedule(signature.outputs, target.machine, winograd)
         programs = Programs(signature, schedule, target.machine)
-        main = pool.submit(target.compile, programs.main())
-        folding = None
-        if programs.folded:
-            folding = program(target.compile(programs.folding()), programs.unfolded)
+        main = start(programs.main, programs.constants)
+        folding = start(programs.folding, programs.unfolded) if programs.folded else None
         prepared.result()
         return _Entry(
-            main=program(main.result(), programs.constants),
-            folding=folding,
+            main=main.result(),
+            folding=folding.result() if folding else None,
             folded=[(shape_of(tensor, {}), tensor.dtype.name) for tensor in programs.folded],
         )
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _constants(signature: Signature, program: _Program) -> list[Array]:

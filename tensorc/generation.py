@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from codegen.c_file import print_c
+from codegen.ir import Program
 from codegen.lowering import lower
 from codegen.opencl_file import print_opencl
-from codegen.passes import optimize
 from codegen.source import Source
+from codegen.work import work_of
 from schedules.cooperation import cooperating
 from schedules.machine import Machine
 from schedules.schedule import Schedule
 from schedules.stage import Stage
-from te.index import Var
 from te.signature import Signature
 from te.tensor import Constant, Tensor
+
+OnUnit = Callable[[str], object]
+
+
+def _ignore(unit: str) -> None:
+    pass
 
 
 class Programs:
@@ -34,21 +41,22 @@ class Programs:
         self.constants, self.unfolded = _constants(self.late), _constants(self.early)
         self.folded = [x for x in _inputs(self.late) if early.intersection(schedule.producers([x]))]
 
-    def main(self) -> Source:
+    def main(self, on_unit: OnUnit = _ignore) -> Source:
+        """`on_unit` is given parts of a C program that can be compiled while the rest is made."""
         inputs = [*self.signature.inputs, *self.constants, *self.folded]
-        return self._source(
-            self.late, inputs, list(self.schedule.results), list(self.signature.sizes)
-        )
+        outputs, sizes = list(self.schedule.results), list(self.signature.sizes)
+        program = lower(self.schedule, self.late, inputs, outputs, sizes, self.machine)
+        work = [work_of(kernel) for kernel in program.kernels]
+        return replace(self._print(program, on_unit), work=work)
 
-    def folding(self) -> Source:
-        return self._source(self.early, self.unfolded, self.folded, [])
+    def folding(self, on_unit: OnUnit = _ignore) -> Source:
+        program = lower(self.schedule, self.early, self.unfolded, self.folded, [], self.machine)
+        return self._print(program, on_unit)
 
-    def _source(
-        self, stages: list[Stage], inputs: list[Tensor], outputs: list[Tensor], sizes: list[Var]
-    ) -> Source:
-        program = lower(self.schedule, stages, inputs, outputs, sizes, self.machine)
-        printer = print_opencl if self.machine.groups else print_c
-        return printer(optimize(program, self.machine), self.machine)
+    def _print(self, program: Program, on_unit: OnUnit) -> Source:
+        if self.machine.groups:
+            return print_opencl(program, self.machine)
+        return print_c(program, self.machine, on_unit)
 
 
 def _inputs(stages: Sequence[Stage]) -> list[Tensor]:

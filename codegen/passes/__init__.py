@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from codegen.ir import Block, Program
+from codegen.ir import Block, Kernel, Program
 from codegen.passes.borders import split_borders
 from codegen.passes.gathers import shuffle_gathers
 from codegen.passes.inner_reductions import expand_inner_reductions
@@ -17,8 +17,11 @@ from schedules.machine import Machine
 
 
 def optimize(program: Program, machine: Machine) -> Program:
-    kernels = [replace(kernel, body=_run(kernel.body, machine)) for kernel in program.kernels]
-    return replace(program, kernels=kernels)
+    return replace(program, kernels=[optimize_kernel(x, machine) for x in program.kernels])
+
+
+def optimize_kernel(kernel: Kernel, machine: Machine) -> Kernel:
+    return replace(kernel, body=_run(kernel.body, machine))
 
 
 def _run(block: Block, machine: Machine) -> Block:

@@ -6,7 +6,9 @@ import ctypes
 import struct
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,8 +57,8 @@ def num_threads() -> int:
 class Library:
     """A loaded program with its constants. Its calls share one workspace, which only grows."""
 
-    def __init__(self, name: str, runtime: Runtime, constants: Sequence[Array]):
-        self.runtime, self.constants = runtime, list(constants)
+    def __init__(self, name: str, runtime: Runtime, constants: Sequence[Array], steps: int):
+        self.runtime, self.constants, self.steps = runtime, list(constants), steps
         self.library = _open(name, ctypes.CDLL)
         self.library.tc_workspace_size.restype = ctypes.c_size_t
         self.workspace = _new_workspace(0)
@@ -64,8 +66,7 @@ class Library:
     def plan(
         self, arrays: Sequence[tuple[DType, tuple[int, ...]]], inputs: int, sizes: Sequence[int]
     ) -> Call:
-        given = (ctypes.c_int64 * len(sizes))(*sizes)
-        size = self.library.tc_workspace_size(given, self.runtime.threads)
+        size = self._workspace_size(sizes)
         workspace = self.workspace
         if CACHE_LINE + size > workspace.size:
             workspace = self.workspace = _new_workspace(size)
@@ -81,6 +82,35 @@ class Library:
             fields += [ord(dtype.kind), dtype.itemsize, len(shape), *shape]
         packed = struct.pack(f"{len(fields)}Q", *fields)
         return self.runtime.bind((packed, workspace, self.constants))
+
+    def timer(
+        self, arrays: Sequence[Array], inputs: int, sizes: Sequence[int]
+    ) -> Callable[[], list[float]]:
+        workspace = aligned_empty(
+            (self._workspace_size(sizes),), UINT8
+        )  # calls may go on meanwhile
+        buffers = [*arrays[:inputs], *self.constants, *arrays[inputs:]]
+        run_step = self.library.tc_run_step
+
+        def run() -> list[float]:
+            pointers = (ctypes.c_void_p * len(buffers))(*(array.ctypes.data for array in buffers))
+            memory, threads = map(
+                ctypes.c_void_p, (workspace.ctypes.data, self.runtime.parallel_for)
+            )
+            given, clock = _integers(sizes), [time.perf_counter()]
+            for step in range(self.steps):
+                run_step(step, pointers, given, memory, threads)
+                clock.append(time.perf_counter())
+            return [stop - start for start, stop in pairwise(clock)]
+
+        return run
+
+    def _workspace_size(self, sizes: Sequence[int]) -> int:
+        return int(self.library.tc_workspace_size(_integers(sizes), self.runtime.threads))
+
+
+def _integers(values: Sequence[int]) -> ctypes.Array[ctypes.c_int64]:
+    return (ctypes.c_int64 * len(values))(*values)
 
 
 def _new_workspace(size: int) -> Array:

@@ -10,7 +10,8 @@ from targets import cache
 from targets.c import host, loader
 from targets.c.toolchain import ISA_FLAGS, Compiler, find_compiler
 from targets.kernel import Kernel
-from targets.target import Compiled
+from targets.profiled import ProfiledKernel
+from targets.target import Compiled, describe
 from te.dtypes import Array
 from te.signature import Signature
 
@@ -33,13 +34,17 @@ class C:
     def prepare(self) -> None:
         loader.runtime(self.compiler)
 
+    def precompile(self, unit: str) -> None:
+        self.compiler.object(unit, ISA_FLAGS[self.machine.isa])
+
     def compile(self, source: Source) -> Compiled:
         library = self.compiler.library(source.units, ISA_FLAGS[self.machine.isa])
-        return {"source": source.text, "errors": source.errors, "library": library}
+        return describe(source) | {"library": library}
 
     def is_intact(self, compiled: Compiled) -> bool:
         return cache.read(compiled["library"]) is not None
 
     def load(self, signature: Signature, compiled: Compiled, constants: Sequence[Array]) -> Kernel:
-        library = loader.Library(compiled["library"], loader.runtime(self.compiler), constants)
-        return Kernel(signature, library, compiled["source"], compiled["errors"])
+        runtime, steps = loader.runtime(self.compiler), len(compiled["steps"])
+        library = loader.Library(compiled["library"], runtime, constants, steps)
+        return ProfiledKernel(signature, library, compiled)

@@ -5,9 +5,8 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from targets import cache
 from te.errors import CompileError
@@ -49,26 +48,30 @@ class Compiler:
         name = f"{cache.key(self.identity, *FLAGS, *flags, *units)}.so"
         if cache.read(name) is not None:
             return name
-        with cache.staging() as scratch:
-            files = [f"unit{number}.c" for number in range(len(units))]
-            for file, text in zip(files, units, strict=True):
-                (scratch / file).write_text(text, encoding="utf-8")
-            if files[1:]:
-                self._run([[*FLAGS, *flags, "-c", file] for file in files], scratch)
-                files = [file.replace(".c", ".o") for file in files]
-            self._run([[*FLAGS, *flags, "-shared", *files, "-o", "kernel.so", "-lm"]], scratch)
-            if not (scratch / "kernel.so").exists():
-                raise CompileError(f"{self.command[0]} wrote no library; {_INSTALL}")
-            cache.write(name, (scratch / "kernel.so").read_bytes())
+        if units[1:]:
+            files = {f"unit{n}.o": self.object(unit, flags) for n, unit in enumerate(units)}
+        else:
+            files = {"unit.c": units[0].encode()}
+        cache.write(name, self._run([*FLAGS, *flags, "-shared", *files, "-lm"], files))
         return name
 
-    def _run(self, calls: Sequence[Sequence[str]], folder: Path) -> None:
-        """Run the compiler with each list of arguments, all at once."""
-        import subprocess
-        from concurrent.futures import ThreadPoolExecutor
+    def object(self, unit: str, flags: Sequence[str]) -> bytes:
+        """The object code of one C file among several, compiled if need be."""
+        name = f"{cache.key(self.identity, *FLAGS, *flags, unit)}.o"
+        code = cache.read(name)
+        if code is None:
+            code = self._run([*FLAGS, *flags, "-c", "unit.c"], {"unit.c": unit.encode()})
+            cache.write(name, code)
+        return code
 
-        def run(arguments: Sequence[str]) -> None:
-            command = [*self.command, *arguments]
+    def _run(self, arguments: Sequence[str], files: Mapping[str, bytes]) -> bytes:
+        """What the compiler writes, when it is run in a folder that holds `files`."""
+        import subprocess
+
+        command = [*self.command, *arguments, "-o", "result"]
+        with cache.staging() as folder:
+            for name, contents in files.items():
+                (folder / name).write_bytes(contents)
             try:
                 done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
             except OSError as error:
@@ -77,9 +80,9 @@ class Compiler:
                 failure = f"the C compiler failed with status {done.returncode}"
                 hint = f"If it cannot build other C programs either, {_INSTALL}"
                 raise CompileError(f"{failure}: {shlex.join(command)}\n{done.stderr[:4000]}{hint}")
-
-        with ThreadPoolExecutor(len(calls)) as pool:
-            list(pool.map(run, calls))
+            if not (folder / "result").exists():
+                raise CompileError(f"{command[0]} wrote no library; {_INSTALL}")
+            return (folder / "result").read_bytes()
 
 
 def find_compiler() -> Compiler:

@@ -105,16 +105,7 @@ def _allocation(buffer: Buffer) -> int | None:
 
 
 def _copy(queue: Queue, target: DeviceArray, source: DeviceArray) -> None:
-    to, of = buffer_of(target), buffer_of(source)
-    assert to is not None and of is not None
-    cl.enqueue_copy(
-        queue.commands,
-        to,
-        of,
-        byte_count=source.nbytes,
-        src_offset=source.offset,
-        dst_offset=target.offset,
-    )
+    queue.copy(buffer_of(target), target.offset, buffer_of(source), source.offset, source.nbytes)
 
 
 def _download(queue: Queue, array: DeviceArray) -> tuple[Array, Array]:

@@ -11,13 +11,21 @@ import pyopencl as cl
 from targets import cache
 from targets.opencl.devices import label
 from targets.target import Compiled
-from te.errors import CompileError, GroupSizeError
+from te.errors import CompileError, DeviceError, GroupSizeError
 
+_PARAMETER_BYTES = 8  # of a pointer or a size
 _FILTERING_WARNINGS = threading.Lock()  # all threads share the filters
 
 
 def build_kernels(compiled: Compiled, context: cl.Context, device: cl.Device) -> list[cl.Kernel]:
-    """One for each launch."""
+    """One for each launch, even of the same function, so that each keeps its arguments."""
+    for launch in compiled["launches"]:
+        if (size := _PARAMETER_BYTES * len(launch["arguments"])) > device.max_parameter_size:
+            raise DeviceError(
+                f"{launch['name']} takes {len(launch['arguments'])} arrays and sizes, or {size:,} "
+                f"bytes, but {label(device)} allows {device.max_parameter_size:,}; "
+                "compute its result in several steps that each read fewer"
+            )
     program = _build(compiled["source"], context, device)
     kernels = []
     for launch in compiled["launches"]:

@@ -9,18 +9,19 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 
-from targets.kernel import Kernel
 from targets.opencl import arrays
 from targets.opencl.devices import label
 from targets.opencl.library import Library, Plan
 from targets.opencl.queue import Buffer, Queue
+from targets.profile import Profile
+from targets.profiled import ProfiledKernel
 from targets.target import Compiled
 from te.dtypes import Array
 from te.errors import ArgumentError, BoundsError
 from te.signature import Signature
 
 
-class DeviceKernel(Kernel):
+class DeviceKernel(ProfiledKernel):
     """`queue` is the PyOpenCL queue that it runs on."""
 
     _library: Library
@@ -33,10 +34,14 @@ class DeviceKernel(Kernel):
         queue: cl.CommandQueue,
     ):
         library = Library(compiled, Queue(queue), constants)
-        super().__init__(signature, library, compiled["source"], compiled["errors"])
+        super().__init__(signature, library, compiled)
         self.queue = queue
-        self._compiled, self._constants = compiled, constants
+        self._compiled = compiled
         self._twins: dict[cl.Context, DeviceKernel] = {}  # the same kernel in other contexts
+
+    def profile(self, *values: Any, runs: int | None = None) -> Profile:
+        on_host = (x.get() if isinstance(x, DeviceArray) else x for x in values)
+        return super().profile(*on_host, runs=runs)
 
     def _call_checked(self, values: Sequence[Any], out: Any) -> Any:
         targets = list(out) if isinstance(out, tuple | list) else [] if out is None else [out]
@@ -101,7 +106,8 @@ class DeviceKernel(Kernel):
                         "build it with target=tensorc.OpenCL(array.queue)"
                     )
                 queue = cl.CommandQueue(context, device)
-                twin = DeviceKernel(self._signature, self._compiled, self._constants, queue)
+                constants = self._library.download_constants()
+                twin = DeviceKernel(self._signature, self._compiled, constants, queue)
                 self._twins[context] = twin
             return self._twins[context]
 

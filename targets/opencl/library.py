@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,15 +14,17 @@ from targets.arrays import as_buffer, overlaps
 from targets.opencl import devices
 from targets.opencl.compiler import build_kernels
 from targets.opencl.queue import Buffer, Queue
+from targets.profile import value_at
 from targets.target import Compiled
-from te.dtypes import INT32, Array, DType
-from te.encoding import decode
-from te.index import Index
+from te.dtypes import INT32, UINT8, Array, DType
 
 
 class _Launch(NamedTuple):
+    step: int
     kernel: cl.Kernel
-    arguments: list[int]  # places among the buffers, the sizes, the workspace and the status
+    arguments: list[int]  # places among the buffers, sizes, workspace, status and offsets
+    arrays: list[tuple[int, int]]  # the parameters that take a call's arrays, and which ones
+    copies: list[tuple[int, int, int, bool]]  # as in `codegen.source.Copy`
     work_items: tuple[int, ...]
     group: tuple[int, ...]
 
@@ -32,6 +35,7 @@ class Library:
     def __init__(self, compiled: Compiled, queue: Queue, constants: Sequence[Array]):
         self.queue, self._compiled = queue, compiled
         self.workspace: Buffer = None
+        self._ready: list[_Launch] | None = None  # those whose kernels hold their arguments
         self._shares_memory = devices.shares_memory(queue.device)
         self._staging: dict[int, Buffer] = {}  # for each argument, if it has had to be copied
         with queue:
@@ -42,35 +46,85 @@ class Library:
     def plan(
         self, arrays: Sequence[tuple[DType, tuple[int, ...]]], inputs: int, sizes: Sequence[int]
     ) -> Plan:
-        def value(index: dict[str, Any]) -> int:
-            return decode(index, lambda number: Index.of(sizes[number])).const
-
+        value = partial(value_at, sizes)
+        first_output = inputs + len(self._constants)
+        places = [*range(inputs), *range(first_output, len(arrays) + len(self._constants))]
+        given = {place: number for number, place in enumerate(places)}
         launches = []
-        for kernel, launch in zip(self._kernels, self._compiled["launches"], strict=True):
-            group = tuple(launch["items"])
+        for step, launch in enumerate(self._compiled["launches"]):
+            group, arguments = tuple(launch["items"]), launch["arguments"]
             counts = tuple(value(n) * size for n, size in zip(launch["groups"], group, strict=True))
             if min(counts) > 0 and all(value(gap) >= 0 for gap in launch["when"]):
-                launches.append(_Launch(kernel, launch["arguments"], counts, group))
+                varying = [(n, given[place]) for n, place in enumerate(arguments) if place in given]
+                kernel, copies = self._kernels[step], launch["copies"]
+                launches.append(_Launch(step, kernel, arguments, varying, copies, counts, group))
         needed = max(map(value, self._compiled["workspace"]), default=0)
         with self.queue:
-            self.workspace = self.queue.at_least(needed, self.workspace)
+            self.workspace, self._ready = self.queue.at_least(needed, self.workspace), None
         forms = [(as_buffer(np.empty(0, dtype)).dtype, shape) for dtype, shape in arrays]
-        return Plan(self, launches, [np.int64(size) for size in sizes], forms, inputs)
+        offsets = [np.int64(value(offset)) for offset in self._compiled["offsets"]]
+        return Plan(self, launches, [np.int64(size) for size in sizes], offsets, forms, inputs)
+
+    def timer(
+        self, arrays: Sequence[Array], inputs: int, sizes: Sequence[int]
+    ) -> Callable[[], list[float]]:
+        """The times are the device's own, which leave out the gaps between launches."""
+        plan = self.plan([(array.dtype, array.shape) for array in arrays], inputs, sizes)
+        timed = cl.command_queue_properties.PROFILING_ENABLE
+        with self.queue:
+            queue = Queue(cl.CommandQueue(self.queue.context, self.queue.device, timed))
+            buffers = [queue.upload(array) for array in arrays[:inputs]]
+            buffers += [queue.allocate(array.nbytes) for array in arrays[inputs:]]
+
+        def run() -> list[float]:
+            seconds = [0.0] * len(self._kernels)
+            with self.queue, queue:
+                self.queue.commands.finish()
+                events = self._enqueue(queue, plan, buffers)
+                queue.commands.finish()
+                for launch, event in zip(plan.launches, events, strict=True):
+                    seconds[launch.step] = (event.profile.end - event.profile.start) * 1e-9
+            return seconds
+
+        return run
+
+    def download_constants(self) -> list[Array]:
+        """Their bytes. The host keeps no copy, since weights can fill much of its memory."""
+        arrays = [np.empty(buffer.size if buffer else 0, UINT8) for buffer in self._constants]
+        for buffer, array in zip(self._constants, arrays, strict=True):
+            self.queue.read(buffer, array)
+        return arrays
 
     def launch(self, plan: Plan, buffers: Sequence[Buffer]) -> int:
         """Start the kernels and give their status. This waits only if they check anything."""
-        inputs, outputs = buffers[: plan.inputs], buffers[plan.inputs :]
-        values: list[Any] = [*inputs, *self._constants, *outputs, *plan.sizes]
-        values += [self.workspace, self._status]
         if self._status is not None:
             self.queue.write(self._status, np.zeros(1, INT32))
-        for kernel, arguments, work_items, group in plan.launches:
-            for position, place in enumerate(arguments):
-                kernel.set_arg(position, values[place])
-            self.queue.order()
-            cl.enqueue_nd_range_kernel(self.queue.commands, kernel, work_items, group)
+        self._enqueue(self.queue, plan, buffers)
         self.queue.order()
         return self._read_status()
+
+    def _enqueue(self, queue: Queue, plan: Plan, buffers: Sequence[Buffer]) -> list[cl.Event]:
+        inputs, outputs = buffers[: plan.inputs], buffers[plan.inputs :]
+        values: list[Any] = [*inputs, *self._constants, *outputs, *plan.sizes]
+        values += [self.workspace, self._status, *plan.offsets]
+        if self._ready is not plan.launches:
+            self._ready = None
+            for launch in plan.launches:
+                for position, place in enumerate(launch.arguments):
+                    launch.kernel.set_arg(position, values[place])
+            self._ready = plan.launches
+        events = []
+        for _, kernel, _, arrays, copies, work_items, group in plan.launches:
+            for position, number in arrays:
+                kernel.set_arg(position, buffers[number])
+            for array, offset, size, _ in copies:
+                queue.copy(self.workspace, values[offset], values[array], 0, values[size])
+            queue.order()
+            events.append(cl.enqueue_nd_range_kernel(queue.commands, kernel, work_items, group))
+            for array, offset, size, is_written in copies:
+                if is_written:
+                    queue.copy(values[array], 0, self.workspace, values[offset], values[size])
+        return events
 
     def _read_status(self) -> int:
         if self._status is None:
@@ -113,6 +167,7 @@ class Plan:
     library: Library
     launches: list[_Launch]
     sizes: list[np.int64]
+    offsets: list[np.int64]
     forms: list[tuple[DType, tuple[int, ...]]]  # of the inputs and the outputs
     inputs: int
 

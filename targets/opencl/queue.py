@@ -78,6 +78,14 @@ class Queue:
         if buffer is not None and array.size:
             cl.enqueue_copy(self.commands, as_buffer(array), buffer)
 
+    def copy(self, to: Buffer, to_offset: int, of: Buffer, of_offset: int, size: int) -> None:
+        """Copy bytes between buffers, after all that is enqueued so far."""
+        if to is not None and of is not None and size:
+            self.order()
+            cl.enqueue_copy(
+                self.commands, to, of, byte_count=size, src_offset=of_offset, dst_offset=to_offset
+            )
+
     def _buffer_of(self, array: Array, flags: int) -> Buffer:
         self._check_size(array.nbytes)
         return cl.Buffer(self.context, flags, hostbuf=as_buffer(array)) if array.size else None

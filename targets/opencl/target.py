@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from targets.target import Compiled
+from targets.target import Compiled, describe
 from te.dtypes import Array
 from te.encoding import encode
 from te.errors import DeviceError
@@ -38,6 +38,9 @@ class OpenCL:
     def prepare(self) -> None:
         pass
 
+    def precompile(self, unit: str) -> None:
+        pass
+
     def compile(self, source: Source) -> Compiled:
         """The driver compiles when a program is loaded, and has a cache of its own for that."""
         groups = self.machine.groups
@@ -56,10 +59,9 @@ class OpenCL:
             launch._asdict() | {"groups": encoded(launch.groups), "when": encoded(launch.when)}
             for launch in source.launches
         ]
-        return {
-            "source": source.text,
-            "errors": source.errors,
+        return describe(source) | {
             "launches": launches,
+            "offsets": encoded(source.offsets),
             "workspace": encoded(source.workspace),
         }
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from codegen.memory import plan_memory
+from codegen.memory import place_scratch, plan_memory
 from tensorc import Schedule, te
 from tests.codegen.loops import program
 from tests.schedules.support import assert_keeps_meaning
@@ -17,7 +17,11 @@ def chain(size, length):
 
 
 def plan(a, schedule):
-    return plan_memory(program([a], schedule))
+    optimized = program([a], schedule)
+    memory = plan_memory(optimized)
+    for kernel in optimized.kernels:
+        place_scratch(memory, kernel)
+    return memory
 
 
 @pytest.mark.parametrize("size", [1024, te.var("n")], ids=str)

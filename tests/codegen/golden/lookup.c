@@ -13,7 +13,7 @@ typedef struct {
     int status;
 } tc_context;
 
-static void tc_report(tc_context *context, int status) {
+static inline void tc_report(tc_context *context, int status) {
     __atomic_store_n(&context->status, status, __ATOMIC_RELAXED);
 }
 
@@ -28,30 +28,39 @@ TC_INLINE float larger_f32(float a, float b) {
 TC_KERNEL void compute_y(const int32_t *restrict keys, const float *restrict table, float *restrict y, int64_t n,
         tc_context *context) {
     for (int64_t i = 0; i < n; i++) {
-        const int64_t t = (int64_t)keys[i];
-        const int t_1 = (0 <= t) & (t < 256);
-        if (!t_1) tc_report(context, 1);
-        y[i] = larger_f32(0.0f, t_1 ? table[t] : 0.0f);
+        const int32_t keys_1 = keys[i];
+        const int t = (0 <= keys_1) & (keys_1 <= 255);
+        if (!t) tc_report(context, 1);
+        y[i] = larger_f32(0.0f, t ? table[(int64_t)keys_1] : 0.0f);
     }
 }
 
-static size_t workspace_size(int64_t n, int threads) {
-    (void)n;
-    return (size_t)0 + (size_t)threads * (size_t)0;
-}
-
-static int run(const float *restrict table, const int32_t *restrict keys, float *restrict y, int64_t n,
-        void *workspace, tc_parallel_for parallel_for) {
+static __attribute__((noinline)) int run_step(int step, void *const *buffers, const int64_t *sizes, void *workspace,
+        tc_parallel_for parallel_for) {
+    enum { table, keys, y }; /* the order of `buffers` */
+    const int64_t n = sizes[0];
     tc_context context = {parallel_for, (char *)workspace + 0, 0, 0};
-    compute_y(keys, table, y, n, &context);
+    (void)buffers, (void)sizes;
+    switch (step) {
+    case 0: compute_y(buffers[keys], buffers[table], buffers[y], n, &context); break;
+    }
     return context.status;
 }
 
-/* The same two functions, for a caller that does not know their parameters. */
 size_t tc_workspace_size(const int64_t *sizes, int threads) {
-    return workspace_size(sizes[0], threads);
+    (void)sizes;
+    return (size_t)0 + (size_t)threads * (size_t)0;
 }
 
+/* Gives 0, or the number of an error. */
 int tc_run(void *const *buffers, const int64_t *sizes, void *workspace, tc_parallel_for parallel_for) {
-    return run(buffers[0], buffers[1], buffers[2], sizes[0], workspace, parallel_for);
+    int status = 0;
+    for (int step = 0; step < 1 && !status; step++)
+        status = run_step(step, buffers, sizes, workspace, parallel_for);
+    return status;
+}
+
+/* One step of tc_run, for a caller that times them. */
+int tc_run_step(int step, void *const *buffers, const int64_t *sizes, void *workspace, tc_parallel_for parallel_for) {
+    return run_step(step, buffers, sizes, workspace, parallel_for);
 }

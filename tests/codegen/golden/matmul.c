@@ -89,24 +89,31 @@ TC_KERNEL void compute_c(const float *restrict a, const float *restrict b, float
     context->parallel_for(tc_start_compute_c_part, &(struct tc_compute_c_part){context, a, b, c}, 0, 32);
 }
 
-static size_t workspace_size(int threads) {
-    return (size_t)0 + (size_t)threads * (size_t)0;
-}
-
-static int run(const float *restrict a, const float *restrict b, float *restrict c, void *workspace,
+static __attribute__((noinline)) int run_step(int step, void *const *buffers, const int64_t *sizes, void *workspace,
         tc_parallel_for parallel_for) {
+    enum { a, b, c }; /* the order of `buffers` */
     tc_context context = {parallel_for, (char *)workspace + 0, 0, 0};
-    compute_c(a, b, c, &context);
+    (void)buffers, (void)sizes;
+    switch (step) {
+    case 0: compute_c(buffers[a], buffers[b], buffers[c], &context); break;
+    }
     return context.status;
 }
 
-/* The same two functions, for a caller that does not know their parameters. */
 size_t tc_workspace_size(const int64_t *sizes, int threads) {
     (void)sizes;
-    return workspace_size(threads);
+    return (size_t)0 + (size_t)threads * (size_t)0;
 }
 
+/* Gives 0, or the number of an error. */
 int tc_run(void *const *buffers, const int64_t *sizes, void *workspace, tc_parallel_for parallel_for) {
-    (void)sizes;
-    return run(buffers[0], buffers[1], buffers[2], workspace, parallel_for);
+    int status = 0;
+    for (int step = 0; step < 1 && !status; step++)
+        status = run_step(step, buffers, sizes, workspace, parallel_for);
+    return status;
+}
+
+/* One step of tc_run, for a caller that times them. */
+int tc_run_step(int step, void *const *buffers, const int64_t *sizes, void *workspace, tc_parallel_for parallel_for) {
+    return run_step(step, buffers, sizes, workspace, parallel_for);
 }
