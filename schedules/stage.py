@@ -248,9 +248,7 @@ class Stage(Arrangement):
         if self.is_output:
             self.refuse(step, "it is an output, so all of it must be stored; use cache_write")
         if self.variants or self.variant_of:
-            self.refuse(
-                step, "it fills another stage's tensor, so it stays at the root; use cache_write"
-            )
+            self.refuse(step, "it is specialized or starts a scatter, so it stays; use cache_write")
 
     def _expand(self, part: Node) -> Node:
         if part.op is not Op.LOAD or part.attr is not self.tensor:

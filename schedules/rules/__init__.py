@@ -7,17 +7,25 @@ from __future__ import annotations
 
 from schedules.machine import Machine
 from schedules.program_stage import ProgramStage
-from schedules.rules import contraction, gpu, rows, windows, winograd
+from schedules.rules import bands, contraction, gpu, rows, windows, winograd
 from schedules.rules.fusion import Group, find_groups, inline_stages
-from schedules.rules.maps import inherit_layout, schedule_map
+from schedules.rules.layouts import inherit_layout, join_merged_axes
+from schedules.rules.maps import schedule_map
 from schedules.rules.programs import schedule_program
 from schedules.schedule import Schedule
 
 
 def apply_defaults(schedule: Schedule, machine: Machine, *, winograd: bool = True) -> Schedule:
     inline_stages(schedule)
-    for group in find_groups(schedule):  # producers first, so each sees the layouts that it reads
-        if isinstance(group.result, ProgramStage):
+    groups = find_groups(schedule)
+    chains = [] if machine.is_gpu else bands.find_chains(groups)
+    chained = {group.result: chain for chain in chains for group in chain.groups}
+    for group in groups:  # producers first, so each sees the layouts that it reads
+        join_merged_axes(group.result)
+        if chain := chained.get(group.result):
+            if group is chain.groups[-1]:
+                bands.schedule_chain(chain, machine)
+        elif isinstance(group.result, ProgramStage):
             schedule_program(group.result, machine)
         elif machine.is_gpu:
             gpu.schedule_group(group, machine)

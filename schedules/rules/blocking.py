@@ -26,6 +26,7 @@ from schedules.rules.tiles import Tile, choose_tile
 from schedules.rules.windows import is_plain
 from schedules.stage import Stage
 from te.expr import Axis
+from te.index import Var
 from te.node import Node
 
 # Cycles for each element.
@@ -47,6 +48,15 @@ class Blocks(NamedTuple):
     cycles: float
 
 
+class Band(NamedTuple):
+    """Rows that several stages go through together."""
+
+    axis: Var
+    height: int
+    repeats: int  # bands that read the same columns
+    is_task: bool  # this stage's tasks are the bands, so each must have all the columns
+
+
 @dataclass
 class Plan:
     """Loops are named by their position among the stage's spatial loops."""
@@ -60,20 +70,25 @@ class Plan:
     transposes: bool  # the result is not stored along the columns
     strip: int  # rows that are finished together
     blocks: Blocks
+    band: Band | None = None
 
     @property
     def panels_first(self) -> bool:
         return self.transposes or self.blocks.height <= _FEW_ROWS
 
 
-def plan(anchor: Stage, result: Stage, machine: Machine) -> Plan:
+def plan(anchor: Stage, result: Stage, machine: Machine, band: Band | None = None) -> Plan:
+    if band:
+        return _plan(anchor, result, int(band.axis in factors(anchor)[0].vars), machine, band)
     # The way round decides the order of the terms.
     nominal = with_nominal_cores(machine)
     side = min((1, 0), key=lambda side: _plan(anchor, result, side, nominal).blocks.cycles)
     return _plan(anchor, result, side, machine)
 
 
-def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) -> Plan:
+def _plan(
+    anchor: Stage, result: Stage, panel_operand: int, machine: Machine, band: Band | None = None
+) -> Plan:
     operands = factors(anchor)
     panel, other = operands[panel_operand], operands[1 - panel_operand]
     loops, terms = analysis.spatial_loops(anchor), without_units(analysis.reduce_loops(anchor))
@@ -86,7 +101,10 @@ def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) ->
 
     is_folded = analysis.is_constant(anchor, [panel])
     columns, rows = own_run(panel, other, [] if is_folded else [source]), own_run(other, panel, [])
+    if band:
+        rows = [loop for loop in loops if loop.var is band.axis]
     height, width, depth = length(*rows), length(*columns), length(*terms)
+    height = min(height, band.height) if band else height
     lanes, itemsize = analysis.lanes(anchor, machine), anchor.tensor.dtype.itemsize
     tile = choose_tile(height, width, lanes, machine)
 
@@ -103,7 +121,9 @@ def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) ->
     is_far = height * depth * itemsize > _FAR * machine.l2_bytes and width >= 2 * MAX_WIDTH
     is_awkward = is_across or is_far or not is_plain(other)
     has_constant_rows = analysis.is_constant(anchor, [other])
-    copies_rows = not is_window and is_awkward and (width > tile.columns or has_constant_rows)
+    copies_rows = (
+        not (is_window or band) and is_awkward and (width > tile.columns or has_constant_rows)
+    )
     fixed = 0.0
     if (copies_rows or (is_across and not is_window)) and not has_constant_rows:
         fixed += height * depth * _copy_cost(row_source, terms[-1], rows)
@@ -114,6 +134,10 @@ def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) ->
     strip = _strip(tile.rows, lanes, height) if transposes else tile.rows
     batch = analysis.least_length(*(loop for loop in loops if loop not in (*rows, *columns)))
     work = _Work(batch, height, width, depth, itemsize, tile, strip, pack, fixed, is_window)
+    blocks = min(_options(work, machine), key=lambda option: option.cycles)
+    if band:
+        widest = round_up(width if band.is_task else min(width, MAX_WIDTH), tile.columns)
+        blocks = Blocks(band.height, widest, None, tile.cycles * depth * batch * band.repeats)
     return Plan(
         rows=[loops.index(loop) for loop in rows],
         columns=[loops.index(loop) for loop in columns],
@@ -123,7 +147,8 @@ def _plan(anchor: Stage, result: Stage, panel_operand: int, machine: Machine) ->
         copies_rows=copies_rows,
         transposes=transposes,
         strip=strip,
-        blocks=min(_options(work, machine), key=lambda option: option.cycles),
+        blocks=blocks,
+        band=band,
     )
 
 

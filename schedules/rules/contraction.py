@@ -14,7 +14,7 @@ from schedules import forms
 from schedules.machine import Machine
 from schedules.rules import analysis, blocking
 from schedules.rules.analysis import is_fixed, least_length, length, stored_axes, without_units
-from schedules.rules.blocking import Plan
+from schedules.rules.blocking import Band, Plan
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map, vectorize_inner
 from schedules.rules.operands import factors, own_axes, split_groups
@@ -28,9 +28,10 @@ from te import node
 from te.expr import Axis, Size, as_size
 from te.index import Index, maximum, minimum, product
 
-_SKINNY = 4  # with so few rows or columns, the large operand is better read once, in place
+SKINNY = 4  # with so few rows or columns, the large operand is better read once, in place
 _PREFETCH_ROWS = 16
 _MANY_CHANNELS = 16
+_FEW_BANDS = 2  # so few may each pack the panels for themselves
 
 
 def try_schedule(group: Group, machine: Machine) -> bool:
@@ -48,12 +49,18 @@ def try_schedule(group: Group, machine: Machine) -> bool:
     return True
 
 
+def schedule_in_bands(group: Group, band: Band, machine: Machine) -> Axis:
+    """Returns the loop over the result's tasks."""
+    assert group.anchor is not None
+    return _schedule(group.anchor, group.result, machine, band)
+
+
 def _specialize(group: Group) -> list[Group]:
     """Copies of a group with run-time sizes, for the sizes that need a different schedule."""
     anchor = group.anchor
     assert anchor is not None
     limits = [
-        (axes[0], _SKINNY)
+        (axes[0], SKINNY)
         for side, axes in enumerate(own_axes(anchor))
         if len(axes) == 1 and _is_streamed(anchor, 1 - side, axes)
     ]
@@ -64,7 +71,7 @@ def _specialize(group: Group) -> list[Group]:
     return [Group.of(*(schedule[tensor] for tensor in reversed(copy))) for copy in copies]
 
 
-def _schedule(anchor: Stage, result: Stage, machine: Machine) -> None:
+def _schedule(anchor: Stage, result: Stage, machine: Machine, band: Band | None = None) -> Axis:
     schedule = anchor.schedule
     stages = list(dict.fromkeys((anchor, result)))
     split_groups(anchor, stages)
@@ -74,7 +81,7 @@ def _schedule(anchor: Stage, result: Stage, machine: Machine) -> None:
         if forms.windows(operand, anchor.reducing) and not is_plain(operand)
     ]
 
-    plan = blocking.plan(anchor, result, machine)
+    plan = blocking.plan(anchor, result, machine, band)
     if plan.transposes and not result.is_pinned:
         _store_columns_last(result, plan)
     merged = {stage: _merge(stage, plan) for stage in stages}
@@ -83,7 +90,7 @@ def _schedule(anchor: Stage, result: Stage, machine: Machine) -> None:
         worker = schedule[schedule.cache_write(anchor.tensor, layout=merged[anchor])]
         if anchor is not result:
             anchor.compute_inline()
-    _tile(worker, result, merged[result], plan, padded, machine)
+    return _tile(worker, result, merged[result], plan, padded, machine)
 
 
 def _channel(stage: Stage, operand: node.Node) -> Axis | None:
@@ -102,13 +109,14 @@ def _tile(
     plan: Plan,
     padded: Sequence[Stage | None],
     machine: Machine,
-) -> None:
+) -> Axis:
     """Cut the result's `loops` into tasks, and place the sums and the copies in them."""
     *batch, rows, columns = loops
-    width = _open_width(worker, columns, plan, machine) if _is_open(worker) else plan.blocks.width
+    is_open = _is_open(worker) and not plan.band
+    width = _open_width(worker, columns, plan, machine) if is_open else plan.blocks.width
     column_blocks, columns = result.split(columns, width)
     height: Size = plan.blocks.height
-    if not is_fixed(rows) and is_fixed(column_blocks):
+    if not is_fixed(rows) and is_fixed(column_blocks) and not plan.band:
         height = _open_height(rows, least_length(*batch, column_blocks), plan, machine)
     row_blocks, rows = result.split(rows, height)
     repeats = length(column_blocks)
@@ -132,6 +140,8 @@ def _tile(
     if packed and packed.is_constant:
         schedule_map(packed, machine)
         prefetch_panels(worker, packed.tensor, inner.term, machine, inner.reuse)
+    elif packed and plan.band and plan.band.repeats > _FEW_BANDS:
+        schedule_map(packed, machine)
     elif packed:
         packed.compute_at(*((result, tasks) if inner.depth is None else (worker, inner.depth)))
         _schedule_pack(packed, machine)
@@ -144,6 +154,7 @@ def _tile(
         else:
             copy.compute_at(result, tasks)
             schedule_inner_map(copy, stored_axes(copy), machine)
+    return tasks
 
 
 class _Inner(NamedTuple):
@@ -274,5 +285,5 @@ def _is_streamed(stage: Stage, side: int, others: Sequence[Axis]) -> bool:
 def _is_skinny(stage: Stage) -> bool:
     sides = enumerate(own_axes(stage))
     return any(
-        length(*axes) <= _SKINNY and _is_streamed(stage, 1 - side, axes) for side, axes in sides
+        length(*axes) <= SKINNY and _is_streamed(stage, 1 - side, axes) for side, axes in sides
     )

@@ -49,7 +49,7 @@ def inline_stages(schedule: Schedule) -> None:
     """Inline what only moves data, and what is then computed no more often than if stored."""
     for stage in reversed(schedule.stages):  # readers first, so that both sides of a diamond merge
         if not (stage.is_reduction or stage.is_pinned):
-            uses = _uses(stage)
+            uses = uses_of(stage)
             if _can_inline(stage, uses) and _is_worth_inlining(stage, uses):
                 stage.compute_inline()
 
@@ -67,21 +67,21 @@ def find_groups(schedule: Schedule) -> list[Group]:
     return groups[::-1]
 
 
-class _Use(NamedTuple):
+class Use(NamedTuple):
     reader: Stage
     load: Node
 
 
-def _uses(stage: Stage) -> list[_Use]:
+def uses_of(stage: Stage) -> list[Use]:
     return [
-        _Use(reader, load)
+        Use(reader, load)
         for reader in stage.readers
         for load in node.loads(reader.body)
         if load.attr in stage.outputs
     ]
 
 
-def _can_inline(stage: Stage, uses: Sequence[_Use]) -> bool:
+def _can_inline(stage: Stage, uses: Sequence[Use]) -> bool:
     parts = list(node.walk(stage.body))
     if any(index.op is not Op.INDEX for use in uses for index in use.load.args[1:]):
         return False
@@ -93,7 +93,7 @@ def _can_inline(stage: Stage, uses: Sequence[_Use]) -> bool:
     return all(len(list(node.walk(reader.body))) <= room for reader in stage.readers)
 
 
-def _is_worth_inlining(stage: Stage, uses: Sequence[_Use]) -> bool:
+def _is_worth_inlining(stage: Stage, uses: Sequence[Use]) -> bool:
     grows = size(stage.tensor) > max(map(size, stage.inputs), default=0)
     if stage.is_constant and not grows and not all(x.is_constant for x in stage.readers):
         return False  # left alone, it is computed at build time
@@ -111,7 +111,7 @@ def _is_index_table(stage: Stage) -> bool:
     return not stage.inputs and not kinds.isdisjoint((Kind.DIV, Kind.MOD))
 
 
-def _evaluations(use: _Use) -> float:
+def _evaluations(use: Use) -> float:
     """How often the load runs. The loops of a program may come back to it any number of times."""
     loops = (part for part in node.walk(use.reader.body) if part.op in (Op.LOOP, Op.WHILE))
     if use.reader.is_program and any(use.load in node.walk(loop) for loop in loops):
@@ -119,7 +119,7 @@ def _evaluations(use: _Use) -> float:
     return length(*use.reader.loops)
 
 
-def _has_reuse(stage: Stage) -> bool:
+def has_reuse(stage: Stage) -> bool:
     """Whether it is a contraction or a window, which needs a tiling of its own."""
     if not stage.is_reduction:
         return False
@@ -135,7 +135,7 @@ def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
     """Take in the producers of `result` that nothing outside the group reads, last first."""
     schedule = result.schedule
     group = Group.of(result)
-    if result.is_program or _has_reuse(result):
+    if result.is_program or has_reuse(result):
         return group
     # For each stage of the group, which of its axes follows each shared one.
     follows = {result: {axis: axis for axis in group.shared}}
@@ -146,12 +146,12 @@ def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
         is_inner = not stage.is_pinned and all(reader in follows for reader in stage.readers)
         if not is_inner or stage.is_constant != result.is_constant:
             continue
-        if _has_reuse(stage):
+        if has_reuse(stage):
             if not group.members and _is_epilogue(result, stage):
                 group.members.append(stage)
                 break
             continue
-        own = _followers(stage, follows, group.shared)
+        own = followers(stage, follows, group.shared)
         # Only a reduction is worth giving up shared axes for, and only the first one.
         reduces = any(s.is_reduction for s in (stage, *schedule.producers(stage.inputs)))
         may_narrow = reduces and len(group.shared) == len(follows[result])
@@ -162,11 +162,11 @@ def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
     return group
 
 
-def _followers(
+def followers(
     stage: Stage, follows: dict[Stage, dict[Var, Var]], shared: list[Var]
 ) -> dict[Var, Var]:
     """The axis of `stage` that every read of it indexes with exactly each shared axis."""
-    uses = _uses(stage)
+    uses = uses_of(stage)
     found = {}
     for axis in shared:
         for dim, own in enumerate(stage.axis_vars):

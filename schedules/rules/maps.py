@@ -8,7 +8,6 @@ from schedules.loops import MAX_VECTOR
 from schedules.machine import CACHE_LINE, Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import even_factor, is_fixed, length, round_up, without_units
-from schedules.rules.fusion import Group
 from schedules.rules.steps import (
     PARALLEL_CYCLES,
     arrange,
@@ -28,19 +27,6 @@ _MAX_TRANSPOSED_TILE = 16  # more rows fit no register file, and take minutes to
 _MANY_LOADS = 16
 _MAX_LOOPS = 12
 _TRANSPOSED_COST = 4  # times that of a plain copy
-
-
-def inherit_layout(group: Group) -> None:
-    """Store each stage in the order that its main input is, so that neither is transposed."""
-    for stage in (*reversed(group.members), group.result):
-        walks = analysis.reads(stage)
-        axes = without_units(stage.axes)
-        if stage.is_pinned or not walks or not all(map(walks[0].uses, axes)):
-            continue
-        source = walks[0]
-        if list(stage.schedule.storage_order(source.tensor)) != list(range(source.tensor.ndim)):
-            units = [axis for axis in stage.axes if axis not in axes]
-            stage.reorder_storage(*units, *source.outermost_first(axes))
 
 
 def schedule_map(stage: Stage, machine: Machine) -> None:

@@ -36,14 +36,14 @@ _MIN_STRIP = 2048  # bytes of each row that a task should read in one go
 def schedule_rows(group: Group, machine: Machine) -> None:
     anchor = group.anchor
     if anchor and (partials := _split_long(anchor, machine)):
-        _schedule_blocks(Group.of(partials), machine)
-        _schedule_blocks(group, machine)
+        schedule_blocks(Group.of(partials), machine)
+        schedule_blocks(group, machine)
         limit_merged_rounding(partials, anchor)
     else:
-        _schedule_blocks(group, machine)
+        schedule_blocks(group, machine)
 
 
-def _schedule_blocks(group: Group, machine: Machine) -> None:
+def schedule_blocks(group: Group, machine: Machine) -> None:
     inner = _cut_into_tasks(group, machine) if group.shared else stored_axes(group.result)
     for stage in group.stages:
         loops = inner if stage is group.result else stored_axes(stage)
