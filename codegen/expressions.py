@@ -134,7 +134,14 @@ class Expressions:
         own = self.type(part)
         if part.lanes < type.lanes:
             return self.helper("splat", type, (), f"-{text}" if part.dtype == BOOL else text)
-        return text if own == type else self.dialect.convert(text, type)
+        if own == type:
+            return text
+        is_mask = own.lanes > 1  # GCC would change its width a lane at a time
+        return (
+            self.helper("resize", type, [own], text)
+            if is_mask
+            else self.dialect.convert(text, type)
+        )
 
     def _operation(self, scope: Scope, part: Node, texts: dict[Node, str]) -> str:
         def text(arg: Node) -> str:
@@ -236,11 +243,14 @@ class Expressions:
     def interleave(self, scope: Scope, calls: Sequence[Node]) -> None:
         """Compute these calls of one function now, in a helper that takes their steps in turns."""
         type = self.type(calls[0])
-        helper = Helper(calls[0].attr, type, (type,), ways=len(calls))
+        names = "ab"[: len(calls[0].args)]
+        helper = Helper(calls[0].attr, type, (type,) * len(names), ways=len(calls))
         if helper.name not in self.prelude.helpers:
-            parameters = [node.variable(f"a[{way}]", *type) for way in range(len(calls))]
-            bodies = [formulas.define(helper.operation, type.dtype, [x]) or x for x in parameters]
-            inner = _helper_scope(parameters)
+            rows = [
+                [node.variable(f"{n}[{way}]", *type) for n in names] for way in range(len(calls))
+            ]
+            bodies = [formulas.define(helper.operation, type.dtype, row) or row[0] for row in rows]
+            inner = _helper_scope([parameter for row in rows for parameter in row])
             for steps in zip(*map(node.walk, bodies), strict=True):
                 for step in steps if steps[0].args and steps[0].op is not Op.BITCAST else ():
                     inner.uses[step] = 2  # which gives it a name, and so a place in the order
@@ -248,13 +258,15 @@ class Expressions:
             results = (unwrap(self.value(inner, body)) for body in bodies)
             inner.lines += [f"a[{way}] = {result};" for way, result in enumerate(results)]
             helper.lines = inner.text()
-        operands = [unwrap(self.operand(scope, call.args[0], type)) for call in calls]
-        name = scope.names.fresh(f"{helper.operation}_values")
-        scope.lines.append(f"{type} {name}[] = {{{', '.join(operands)}}};")
-        scope.lines.append(f"{self.prelude.add(helper)}({name});")
+        arrays = []
+        for column in zip(*(call.args for call in calls), strict=True):
+            operands = [unwrap(self.operand(scope, operand, type)) for operand in column]
+            arrays.append(scope.names.fresh(f"{helper.operation}_values"))
+            scope.lines.append(f"{type} {arrays[-1]}[] = {{{', '.join(operands)}}};")
+        scope.lines.append(f"{self.prelude.add(helper)}({', '.join(arrays)});")
         for way, call in enumerate(calls):
             scope.function.reads(call)
-            scope.values[call] = f"{name}[{way}]"
+            scope.values[call] = f"{arrays[0]}[{way}]"
 
 
 def _helper_scope(parameters: Sequence[Node]) -> Scope:

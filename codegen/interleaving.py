@@ -21,7 +21,7 @@ def is_long_call(part: Node) -> bool:
     if part.op is not Op.CALL or part.attr in _SHORT or not dtypes.is_float(part.dtype):
         return False
     formula = math.definition(part.attr, dtypes.accumulator(part.dtype))
-    return formula is not None and len(part.args) == 1
+    return formula is not None
 
 
 def batches(block: Block) -> list[Sequence[Node]]:

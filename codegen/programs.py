@@ -90,15 +90,13 @@ class ProgramLowering:
 
 
 def _is_independent(loop: Node) -> bool:
-    """Whether each step touches one element of what the loop writes, and an element of its own."""
+    """Whether each step touches only a column of its own in what the loop writes."""
     var, step = loop.attr, loop.args[2]
     if var.extent.hi < 2 or not statements.runs_in_lanes(step):
         return False
     for memory in statements.written(step):
-        first, *others = {load.args[1:] for load in node.loads(step) if load.attr is memory}
-        if others or not all(index.op is Op.INDEX for index in first):
-            return False
-        slope = first[-1].attr.slope(var) if first else None
-        if slope is None or not slope.value:
+        last, *others = {load.args[-1] for load in node.loads(step) if load.attr is memory}
+        slope = last.attr.slope(var) if last.op is Op.INDEX else None
+        if others or slope is None or not slope.value:
             return False
     return True

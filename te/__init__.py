@@ -19,6 +19,7 @@ from te.functions import (
     cos,
     cosh,
     erf,
+    erfc,
     exp,
     exp2,
     expm1,
@@ -54,9 +55,9 @@ from te.tensor import Tensor
 __all__ = [
     "Axis", "Expr", "Tensor", "abs", "acos", "acosh", "all", "any", "argmax", "argmin", "asin",
     "asinh", "atan", "atan2", "atanh", "ceil", "checked", "comm_reducer", "compute", "const",
-    "constant", "cos", "cosh", "elementwise", "erf", "evaluate", "exp", "exp2", "expm1", "floor",
-    "fma", "fmod", "from_sympy", "if_then_else", "isfinite", "isinf", "isnan", "log", "log1p",
-    "log2", "log10", "max", "maximum", "min", "minimum", "placeholder", "power", "prod", "program",
-    "reduce_axis", "round", "rsqrt", "scan", "scatter", "sigmoid", "sin", "sinh", "size", "sqrt",
-    "sum", "tan", "tanh", "thread_axis", "trunc", "var",
+    "constant", "cos", "cosh", "elementwise", "erf", "erfc", "evaluate", "exp", "exp2", "expm1",
+    "floor", "fma", "fmod", "from_sympy", "if_then_else", "isfinite", "isinf", "isnan", "log",
+    "log1p", "log2", "log10", "max", "maximum", "min", "minimum", "placeholder", "power", "prod",
+    "program", "reduce_axis", "round", "rsqrt", "scan", "scatter", "sigmoid", "sin", "sinh", "size",
+    "sqrt", "sum", "tan", "tanh", "thread_axis", "trunc", "var",
 ]  # fmt: skip

@@ -12,7 +12,7 @@ from te.errors import DeclarationError
 from te.expr import Expr, as_expr
 
 _SAME_NAME = (
-    *("exp", "log", "erf", "floor", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
+    *("exp", "log", "erf", "erfc", "floor", "sin", "cos", "tan", "asin", "acos", "atan", "atan2"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "expm1", "log1p", "log2", "log10"),
 )
 _FUNCTIONS: dict[str, Callable[..., Any]] = {

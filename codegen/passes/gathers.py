@@ -1,7 +1,8 @@
 """Builds vectors of scattered elements from whole loads and shuffles.
 
-Elements that lie close together, as with a stride of 2 or a reversal, come from a few loads.
-Vectors that read neighbouring columns of the same rows come from one load a row, transposed.
+Elements that lie close together, as with a stride of 2, a reversal or an interleaving, come from a
+few loads. Vectors that read neighbouring columns of the same rows come from one load a row,
+transposed.
 """
 
 from __future__ import annotations
@@ -58,26 +59,43 @@ def _straight(run: Block) -> Block:
 
 
 def _nearby(lanes: Sequence[Access]) -> Node | None:
-    gaps = [x.offset - lanes[0].offset for x in lanes]
-    if any(gap.terms for gap in gaps) or len({x._replace(offset=gaps[0]) for x in lanes}) > 1:
+    width = len(lanes)
+    pieces: list[Node] = []
+    sources: dict[Access, tuple[int, int]] = {}  # the piece and the lane that hold each element
+    for run in _runs(lanes):
+        low, length = run[0].offset.const, run[-1].offset.const - run[0].offset.const + 1
+        # The last load ends on the last element, so nothing past it is read.
+        starts = [max(min(start, length - width), 0) for start in range(0, length, width)]
+        for element in run:
+            place = element.offset.const - low
+            sources[element] = len(pieces) + place // width, place - starts[place // width]
+        base = run[0]._replace(lanes=width, active=Index.of(min(length, width)))
+        pieces += [base._replace(offset=base.offset + start).node for start in starts]
+    if len(pieces) > min(_MAX_PIECES, width // 2):
         return None
-    width, low = len(lanes), min(gap.const for gap in gaps)
-    places = [gap.const - low for gap in gaps]
-    length = max(places) + 1
-    if length > min(_MAX_PIECES, width // 2) * width:
-        return None
-    # The last load ends on the last element, so nothing past it is read.
-    starts = [max(min(start, length - width), 0) for start in range(0, length, width)]
-    base = lanes[0]._replace(lanes=width, active=Index.of(min(length, width)))
-    pieces = [base._replace(offset=base.offset + low + start).node for start in starts]
-    result, picks = pieces[0], [place % width for place in places]
-    for number, (start, piece) in enumerate(zip(starts[1:], pieces[1:], strict=True), 1):
+    result, picks = pieces[0], [sources[element][1] for element in lanes]
+    for number, piece in enumerate(pieces[1:], 1):
         taken = [
-            width + p - start if p // width == number else k
-            for p, k in zip(places, picks, strict=True)
+            width + sources[element][1] if sources[element][0] == number else pick
+            for element, pick in zip(lanes, picks, strict=True)
         ]
         result, picks = shuffle(result, piece, taken), list(range(width))
     return shuffle(result, result, picks)
+
+
+def _runs(lanes: Sequence[Access]) -> list[list[Access]]:
+    """The elements in rising order, cut wherever the next is more than a vector further on."""
+    lines: dict[Access, list[Access]] = defaultdict(list)
+    for element in sorted(dict.fromkeys(lanes), key=lambda element: element.offset.const):
+        lines[element._replace(offset=element.offset - element.offset.const)].append(element)
+    runs: list[list[Access]] = []
+    for first, *others in lines.values():
+        runs.append([first])
+        for element in others:
+            if element.offset.const - runs[-1][-1].offset.const > len(lanes):
+                runs.append([])
+            runs[-1].append(element)
+    return runs
 
 
 def _transpose(rows: list[Node]) -> list[Node]:

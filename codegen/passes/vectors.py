@@ -169,7 +169,7 @@ class _Lanes:
         found = []
 
         def is_done(part: Node) -> bool:
-            if part is load or self.var not in part.vars or part.op is Op.LOAD:
+            if part is load or self.var not in part.vars or part.op in (Op.LOAD, Op.INDEX):
                 return part is not load
             if part.dtype != BOOL and self._is_narrow(part):
                 found.append(part)
