@@ -6,7 +6,7 @@ import numpy as np
 
 from benchmarks.model import Array
 from benchmarks.operators.convolution import keywords, window_attributes
-from benchmarks.operators.table import Graph, normal, timing
+from benchmarks.operators.table import Graph, normal, timing, uniform
 
 
 def _image(side: int) -> dict[str, Array]:
@@ -57,4 +57,28 @@ timing(
     large=224,
     numpy=lambda x: np.linalg.vector_norm(x, axis=(2, 3), keepdims=True),
     onnx=lambda g, x: g.node("GlobalLpPool", x),
+)
+
+
+def _pooled(side: int) -> dict[str, Any]:
+    """The index of one cell in each square of four, counted over the whole tensor."""
+    corners = np.arange(64 * 4 * side * side).reshape(1, 64, 2 * side, 2 * side)[..., ::2, ::2]
+    down, across = uniform(0, 2, 2, *corners.shape, dtype="int64")
+    return _image(side) | {"indices": corners + down * 2 * side + across, "size": [2 * side] * 2}
+
+
+def _unpool(x: Array, indices: Array, size: list[int], out: Array) -> None:
+    out.fill(0)
+    out.reshape(-1)[indices] = x
+
+
+timing(
+    "max_unpool(x, indices, size, flat=True)",
+    _pooled,
+    small=4,
+    large=56,
+    numpy=_unpool,
+    onnx=lambda g, x, indices, size: g.node(
+        "MaxUnpool", x, indices, kernel_shape=[2, 2], strides=[2, 2]
+    ),
 )

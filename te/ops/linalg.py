@@ -13,6 +13,7 @@ from te.expr import Axis, Expr
 from te.index import Var
 from te.ops.common import check_axes, check_tensors, result
 from te.ops.contractions import contract, dot, parse
+from te.ops.experts import grouped_matmul
 from te.ops.shapes import transpose
 from te.tensor import Tensor
 
@@ -47,30 +48,6 @@ def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     j, k = Var("j", weight.dims[0]), reduction.reduce_axis(x.shape[-1], "k")
     offset = bias_at("dense", bias, j)
     return result("dense", [*rows, j], dot(x[*map(Axis, rows), k], weight[Axis(j), k], [k], offset))
-
-
-def grouped_matmul(
-    x: Tensor, weights: Tensor, groups: Tensor, bias: Tensor | None = None
-) -> Tensor:
-    """Each row times each matrix that it picks: `x[i] @ weights[g] + bias[g]`, `g = groups[i, s]`.
-
-    `x` is (rows, inputs), `weights` is (groups, inputs, outputs), `bias` is (groups, outputs), and
-    the integers `groups` are (rows, picks). The result is (rows, picks, outputs). A group that
-    does not exist, a negative one too, is an error.
-    """
-    name = "grouped_matmul"
-    check_tensors(name, x, weights, groups, *([] if bias is None else [bias]))
-    ranks = (x.ndim, weights.ndim, groups.ndim) == (2, 3, 2)
-    fits = ranks and x.dims == (groups.dims[0], weights.dims[1])
-    if not fits or (bias is not None and bias.dims != weights.dims[::2]):
-        raise DeclarationError(
-            f"{name} takes (rows, inputs), (groups, inputs, outputs), (rows, picks) and perhaps "
-            f"(groups, outputs), but got {x!r}, {weights!r}, {groups!r} and {bias!r}"
-        )
-    i, s, j = Var("i", x.dims[0]), Var("pick", groups.dims[1]), Var("j", weights.dims[2])
-    k, group = reduction.reduce_axis(x.shape[1], "k"), groups[Axis(i), Axis(s)]
-    offset = None if bias is None else bias[group, Axis(j)]
-    return result(name, [i, s, j], dot(x[Axis(i), k], weights[group, k, Axis(j)], [k], offset))
 
 
 def tensordot(a: Tensor, b: Tensor, axes: int | Sequence[int | Sequence[int]] = 2) -> Tensor:

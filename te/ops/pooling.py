@@ -5,20 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from te import dtypes, functions, node, reduction
+from te.declare import as_dims
 from te.dtypes import INT32, INT64, DType
-from te.errors import DeclarationError
-from te.expr import Axis, Expr, from_index
+from te.errors import DeclarationError, DTypeError
+from te.expr import Axis, Expr, Size, as_size, from_index
 from te.index import Index, Var, product, row_major
 from te.ops import reductions
 from te.ops.common import check_float, widened
-from te.ops.layouts import CHANNELS_LAST, channels_first, image
+from te.ops.creation import zeros
+from te.ops.layouts import CHANNELS_LAST, channels_first, image, in_layout
 from te.ops.pointwise import check_number, check_option
+from te.ops.shapes import reshape
 from te.ops.windows import Padding, PerAxis, kernel_dims, per_axis, read, slide, spatial_rank
+from te.programs import scatter
 from te.tensor import Tensor
 
 __all__ = [
     "avg_pool", "global_avg_pool", "global_lp_pool", "global_max_pool", "l2_pool", "lp_pool",
-    "max_pool", "max_pool_with_argmax",
+    "max_pool", "max_pool_with_argmax", "max_unpool",
 ]  # fmt: skip
 
 
@@ -79,6 +83,44 @@ def max_pool_with_argmax(
         index = index + from_index((n.index * c.extent + c.index) * plane)
     found = functions.if_then_else(first == none, -1, index)
     return values, image(f"{name}_index", pool.axes, found, layout)
+
+
+def max_unpool(
+    x: Tensor,
+    indices: Tensor,
+    size: Sequence[Size],
+    *,
+    layout: str = "NCHW",
+    flat: bool = False,
+    mode: str = "drop",
+) -> Tensor:
+    """Zeros of the spatial extents `size`, with each element of `x` put at its index.
+
+    `indices` has the shape of `x`, and counts as in `max_pool_with_argmax` with the same `flat`.
+    Of equal indices, the last in row-major order wins. One that is negative or too large is
+    skipped, or with `mode="raise"` is an error.
+    """
+    name = "max_unpool"
+    x, indices = channels_first(name, x, layout), channels_first(name, indices, layout)
+    check_option(name, "mode", mode, ("drop", "raise"))
+    if not dtypes.is_integer(indices.dtype):
+        raise DTypeError(f"{name}: the indices must be integers, but are {indices!r}")
+    sizes = as_dims(size, name)
+    if indices.dims != x.dims or len(sizes) != spatial_rank(name, x):
+        raise DeclarationError(
+            f"{name}: {x!r} needs indices of its shape and a size for each spatial axis, but got "
+            f"{indices!r} and {size!r}"
+        )
+    dims = (*x.dims[:2], *sizes)
+    kept = 0 if flat else 2  # the axes that an index does not count
+    cells = as_size(product(dims[kept:]))
+
+    def put(*at: Axis) -> tuple[tuple[Expr, ...], Expr, Expr | bool]:
+        index = indices[at]
+        return (*at[:kept], index), x[at], mode == "raise" or (index >= 0) & (index < cells)
+
+    filled = scatter(zeros((*x.shape[:kept], cells), x.dtype), x.shape, put, name=name)
+    return in_layout(reshape(filled, [as_size(dim) for dim in dims]), layout)
 
 
 def avg_pool(

@@ -7,7 +7,7 @@ from typing import Any
 from te import ops
 from te.tensor import Tensor
 from tensorc.onnx.converters import Node, converter
-from tensorc.onnx.errors import ModelError
+from tensorc.onnx.errors import ModelError, UnsupportedError
 
 _PADDINGS = {
     "": None,
@@ -39,6 +39,22 @@ def _max_pool(node: Node) -> Tensor | tuple[Tensor, Tensor]:
         return ops.max_pool(node.input(0), **_pool(node))
     order = node.choice("storage_order", {0: "C", 1: "F"})
     return ops.max_pool_with_argmax(node.input(0), **_pool(node), flat=True, order=order)
+
+
+@converter("MaxUnpool")
+def _max_unpool(node: Node) -> Tensor:
+    x = node.input(0)
+    if node.has("output_shape"):
+        shape = node.sizes("output_shape")
+        if tuple(shape[:2]) != x.shape[:2]:
+            raise UnsupportedError(f"output_shape={shape} changes the batch or channels of {x!r}")
+        size = shape[2:]
+    else:
+        rank = x.ndim - 2
+        strides, pads = node.ints("strides", [1] * rank), _pads(node) or [(0, 0)] * rank
+        axes = zip(x.shape[2:], node["kernel_shape"], strides, pads, strict=True)
+        size = [(count - 1) * stride + taps - sum(pad) for count, taps, stride, pad in axes]
+    return ops.max_unpool(x, node.input(1), size, flat=True, mode="raise")
 
 
 @converter("AveragePool")

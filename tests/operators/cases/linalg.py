@@ -124,9 +124,24 @@ case(
     sizes={"x": "n.", "groups": "ns"},
 )
 case(PICKED, picked, x=data(2, 5), groups=data(2, 0, dtype="int64"), **experts)
-for group in (-1, 3):
+for low in (0, 2):  # enough rows to be sorted into blocks: of every group, and of one
+    groups = data(41, 3, dtype="uint8", low=low, high=2)
+    case(
+        PICKED,
+        picked,
+        x=data(41, 5),
+        groups=groups,
+        **experts | {"bias": data(3, 37)},
+        constants=("weights",),
+    )
+for rows, group in [(1, -1), (1, 3), (41, 3)]:
     failure(
-        PICKED, tensorc.BoundsError, "", x=data(1, 5), groups=array([[group]], "int64"), **experts
+        PICKED,
+        tensorc.BoundsError,
+        "weights|group",
+        x=data(rows, 5),
+        groups=np.full((rows, 1), group),
+        **experts,
     )
 refusal(PICKED, "takes", x=data(1, 4), groups=array([[0]], "int64"), **experts)
 

@@ -2,7 +2,8 @@ from functools import partial
 
 import numpy as np
 
-from tests.operators.table import FLOATS, INF, NAN, array, case, data, known, refusal, row
+import tensorc
+from tests.operators.table import FLOATS, INF, NAN, array, case, data, failure, known, refusal, row
 from tests.operators.windows import first, last, packed, pool, unpacked
 
 largest = partial(pool, lambda values, *_: values.max(-1))
@@ -215,3 +216,58 @@ row(
     stride=2,
     pad=1,
 )
+
+
+def unpool(x, indices, size, flat=False):
+    y = np.zeros((*x.shape[:2], *size), x.dtype)
+    for at in np.ndindex(x.shape):
+        cells = (y if flat else y[at[:2]]).reshape(-1)
+        if 0 <= indices[at] < cells.size:
+            cells[indices[at]] = x[at]
+    return y
+
+
+row(
+    "csinn",
+    "csinn_unpooling",
+    "max_unpool(input, mask, size)",
+    lambda input, mask, size: unpool(input, mask, size),
+    input=data(2, 3, 4, 5),
+    mask=data(2, 3, 4, 5, dtype="int32", low=-3, high=40),
+    size=(5, 7),
+    note="`size` is the height and width of the result",
+)
+case(
+    "max_unpool(*max_pool_with_argmax(x, 2), (2, 2))",
+    known([[[[0.0, 5], [0, 0]]]]),
+    x=array([[[[1, 5], [3, 2]]]]),
+)
+case(
+    "max_unpool(x, indices, size, layout='NHWC')",
+    lambda x, indices, size: last(unpool(first(x), first(indices), size)),
+    x=data(2, 3, 4, 5, dtype="float16"),
+    indices=data(2, 3, 4, 5, dtype="uint8", low=0, high=40),
+    size=(6, 7),
+)
+case(
+    "max_unpool(x, indices, [x.shape[2] * 2], flat=True)",
+    lambda x, indices: unpool(x, indices, [14], True),
+    x=data(2, 3, 7, dtype="int8"),
+    indices=data(2, 3, 7, dtype="int64", low=-1, high=90),
+    sizes={"x": "ncw", "indices": "ncw"},
+)
+case(
+    "max_unpool(x, indices, [3])",
+    known(np.zeros((1, 2, 3))),
+    x=data(1, 2, 0),
+    indices=data(1, 2, 0, dtype="int64"),
+)
+failure(
+    "max_unpool(x, indices, [3], mode='raise')",
+    tensorc.BoundsError,
+    "max_unpool",
+    x=data(1, 1, 1),
+    indices=array([[[3]]], "int64"),
+)
+refusal("max_unpool(x, x, [3])", "must be integers", x=data(1, 1, 1))
+refusal("max_unpool(x, x, [3, 3])", "each spatial axis", x=data(1, 1, 1, dtype="int8"))
