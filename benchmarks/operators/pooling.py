@@ -17,7 +17,8 @@ def _pool(name: str, operator: str, kernel: int, **options: int) -> None:
     has_indices = name == "max_pool_with_argmax"
 
     def onnx(g: Graph, x: str) -> Any:
-        attributes = window_attributes(2, options) | {"kernel_shape": [kernel] * 2}
+        attributes = window_attributes(2, options)
+        attributes["kernel_shape"] = [kernel] * 2
         if name == "l2_pool":
             return g.node("Sqrt", g.node(operator, g.node("Mul", x, x), **attributes))
         return g.node(operator, x, outputs=1 + has_indices, **attributes)

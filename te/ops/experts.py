@@ -9,7 +9,6 @@ from te.errors import DeclarationError
 from te.expr import Axis, Expr
 from te.ops.common import check_tensors
 from te.ops.contractions import dot
-from te.ops.shapes import reshape
 from te.tensor import Tensor
 
 _BLOCK = 24  # rows that share one pass over a matrix
@@ -52,8 +51,9 @@ def grouped_matmul(
         lambda b, r, j: product(sorted_rows[b, r, k], _clamped(owners[b], weights), j),
         f"{name}_blocks",
     )
-    blocks = reshape(blocks, (rows.shape[0] * _BLOCK, weights.shape[2]))
-    restored: Tensor = te.compute(shape, lambda i, s, j: blocks[slots[i, s], j], name)
+    restored: Tensor = te.compute(
+        shape, lambda i, s, j: blocks[slots[i, s] // _BLOCK, slots[i, s] % _BLOCK, j], name
+    )
     return restored
 
 
@@ -67,7 +67,7 @@ def _into_blocks(groups: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
     def deal(p: Any) -> Any:
         slots, rows = p.array(groups.shape, "int64"), p.array((most, _BLOCK), "int64")
         owners, opened = p.array((most,), "int64"), p.variable(0, "int64")
-        free = p.array((count,), "int64", name="groups")  # the next slot of each
+        free = p.array((count,), "int64", name="by_group")  # the next slot of each
         with p.range(groups.shape[0], name="i") as i, p.range(groups.shape[1], name="s") as s:
             group = groups[i, s]
             with p.when(free[group] % _BLOCK == 0):
