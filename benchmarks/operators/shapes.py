@@ -51,7 +51,7 @@ fill("zeros_like(x)", 0)
 fill("ones_like(x)", 1)
 fill("full_like(x, 2.5)", 2.5)
 matrix("arange(n * n)", lambda x, n: np.arange(n * n))
-matrix("arange(0, n * n / 2, 0.5)", lambda x, n: np.arange(0, n * n / 2, 0.5, np.float32))
+matrix("arange(0, n * n / 2, 0.5)", lambda x, n: np.arange(0, n * n / 2, 0.5, dtype=np.float32))
 matrix("eye(n)", lambda x, n: np.eye(n, dtype=np.float32), lambda g, x, n: g.node("EyeLike", x))
 matrix("tril(x)", lambda x, n: np.tril(x), lambda g, x, n: g.node("Trilu", x, upper=0))
 matrix("triu(x)", lambda x, n: np.triu(x), lambda g, x, n: g.node("Trilu", x))
@@ -110,18 +110,24 @@ matrix(
 )
 image("unstack(x)", lambda x, n: [piece.copy() for piece in x])
 
-for axis in (0, 1):
+
+def joining(axis: int) -> None:
+    def pieces(n: int) -> dict[str, Any]:
+        lengths = {"x": n // 2 + 1, "y": n // 3 + 1, "z": n // 6 + 1}
+        return {name: normal(*np.roll((length, n), axis)) for name, length in lengths.items()}
+
     timing(
         f"concat([x, y, z], {axis})",
-        lambda n, axis=axis: {
-            name: normal(*np.roll((n // share + 1, n), axis))
-            for name, share in (("x", 2), ("y", 3), ("z", 6))
-        },
+        pieces,
         small=16,
         large=1536,
-        numpy=lambda x, y, z, out, axis=axis: np.concatenate([x, y, z], axis, out=out),
-        onnx=lambda g, x, y, z, axis=axis: g.node("Concat", x, y, z, axis=axis),
+        numpy=lambda x, y, z, out: np.concatenate([x, y, z], axis, out=out),
+        onnx=lambda g, x, y, z: g.node("Concat", x, y, z, axis=axis),
     )
+
+
+joining(0)
+joining(1)
 for axis in (0, -1):
     timing(
         f"stack([x, y, z], {axis})",
@@ -170,3 +176,31 @@ image("space_to_batch(x, 2)", shuffled(lambda n: (4, 64, n // 2, 2, n // 2, 2), 
 image("batch_to_space(x, 2)", shuffled(lambda n: (2, 2, 64, n, n), 2, 3, 0, 4, 1))
 image("channel_shuffle(x, 4)", shuffled(lambda n: (4, 4, 16, n * n), 0, 2, 1, 3))
 image("reorg(x, 2)", shuffled(lambda n: (4, 16, n, 2, n, 2), 0, 3, 5, 1, 2, 4))
+
+# Operands that each call gives.
+timing(
+    "reshape(x, to)",
+    lambda n: {"x": normal(n, n), "to": np.array([-1, 4, 8])},
+    small=16,
+    large=1536,
+    numpy=lambda x, to, out: np.copyto(out, x.reshape(to)),
+    onnx=lambda g, x, to: g.node("Reshape", x, to),
+)
+timing(
+    "tile(x, reps)",
+    lambda n: {"x": normal(n, n), "reps": np.array([4, 4])},
+    small=5,
+    large=384,
+    numpy=lambda x, reps: np.tile(x, reps),
+    onnx=lambda g, x, reps: g.node("Tile", x, reps),
+)
+timing(
+    "dynamic_slice(x, start, extents)",
+    lambda n: {"x": normal(n, n), "start": np.array([1, 3]), "extents": np.array([n - 2, n - 5])},
+    small=16,
+    large=1536,
+    numpy=lambda x, start, extents, out: np.copyto(
+        out, x[tuple(map(slice, start, start + extents))]
+    ),
+    onnx=lambda g, x, start, extents: g.node("Slice", x, start, g.node("Add", start, extents)),
+)

@@ -15,8 +15,9 @@ from te.errors import DeclarationError, DTypeError
 from te.expr import Expr, Size, as_expr, as_index, as_size, from_index
 from te.functions import const, if_then_else
 from te.index import Index, maximum, product
+from te.ops.call_time import counts
 from te.ops.common import check_tensors
-from te.ops.views import declare, equal, integer, listed, read, require, scalar
+from te.ops.views import declare, equal, integer, read, require, scalar
 from te.tensor import Requirement, Tensor
 
 __all__ = [
@@ -25,10 +26,11 @@ __all__ = [
 ]  # fmt: skip
 
 
-def full(shape: Shape, fill_value: Any, dtype: Any = None) -> Tensor:
+def full(shape: Shape | Tensor, fill_value: Any, dtype: Any = None) -> Tensor:
     """`fill_value` everywhere: a number, a size or a 0-d tensor.
 
-    The dtype is by default the value's own, which is float32 for a Python float.
+    The dtype is by default the value's own, which is float32 for a Python float. `shape` may be
+    an integer tensor, which each call reads.
     """
     return _filled("full", shape, fill_value, _dtype_of(fill_value) if dtype is None else dtype)
 
@@ -63,9 +65,9 @@ def _like(name: str, x: Tensor, value: Any, dtype: Any) -> Tensor:
     return _filled(name, x.shape, value, x.dtype if dtype is None else dtype)
 
 
-def _filled(name: str, shape: Shape, value: Any, dtype: Any) -> Tensor:
+def _filled(name: str, shape: Shape | Tensor, value: Any, dtype: Any) -> Tensor:
     element = scalar(name, "fill_value", value, dtypes.as_dtype(dtype))
-    return declare(name, as_dims(listed(shape), name), lambda _: element)
+    return declare(name, counts(name, "shape", shape), lambda _: element)
 
 
 def _dtype_of(value: Any) -> DType:

@@ -5,23 +5,30 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from te import dtypes, functions, node
-from te.declare import as_dims, broadcast_dims, constant
-from te.dtypes import INT64, UINT64
-from te.errors import DeclarationError, DTypeError
-from te.expr import Expr, Size, as_index, as_size, from_index
+from te import dtypes, functions
+from te.declare import as_dims, broadcast_dims
+from te.dtypes import INT64
+from te.expr import Expr, Size, as_index, from_index
 from te.functions import if_then_else, maximum, minimum
 from te.index import ONE, Index
 from te.ops.common import check_axis, check_tensors
-from te.ops.creation import full
-from te.ops.shapes import broadcast_to, reshape
-from te.ops.slicing import strided_slice
-from te.ops.views import check_choice, conformed, declare, read, replaced, require, scalar
+from te.ops.data_indices import along, as_indices, coordinates, position, signed, stretched, within
+from te.ops.scattering import (
+    dims_expand,
+    invert_permutation,
+    put_along_axis,
+    scatter_nd,
+    update_slice,
+)
+from te.ops.shapes import reshape
+from te.ops.slicing import picked
+from te.ops.views import check_choice, conformed, declare, read, replaced, scalar
 from te.tensor import Tensor
 
-__all__ = ["gather_nd", "one_hot", "take", "take_along_axis"]
+__all__ = [
+    "dims_expand", "gather_nd", "invert_permutation", "one_hot", "put_along_axis", "scatter_nd",
+    "take", "take_along_axis", "update_slice",
+]  # fmt: skip
 
 _MODES = ("raise", "wrap", "clip", "fill")
 
@@ -42,9 +49,9 @@ def take(
     """
     check_tensors("take", x)
     x, axis = (reshape(x, -1), 0) if axis is None else (x, check_axis("take", axis, x.ndim))
-    if as_index(indices) is not None and mode == "raise":
-        return strided_slice(x, [indices], [None], axes=[axis], shrink_axis_mask=1)
-    ids = _as_indices("take", indices)
+    if (index := as_index(indices)) is not None and index.is_size and mode == "raise":
+        return picked("take", x, axis, index)
+    ids = as_indices("take", indices)
 
     def element(place: list[Index]) -> Expr:
         after = axis + ids.ndim
@@ -69,19 +76,16 @@ def take_along_axis(
     which may be shorter than `x` on those axes.
     """
     name = "take_along_axis"
-    ids, axis = _along(name, x, indices, axis)
+    ids, axis = along(name, x, indices, axis)
     if broadcast:
         others = broadcast_dims(name, [tuple(replaced(t.dims, axis, ONE)) for t in (x, ids)])
-        x, ids = (_stretched(t, replaced(others, axis, t.dims[axis])) for t in (x, ids))
-    needs = require(
-        f"{name}: {ids!r} is larger than {x!r}",
-        *(node.nonneg(x.dims[a] - ids.dims[a]) for a in range(x.ndim) if a != axis),
-    )
+        x, ids = (stretched(t, replaced(others, axis, t.dims[axis])) for t in (x, ids))
+    ids = within(name, ids, x, axis)
 
     def element(place: list[Index]) -> Expr:
         return _gathered(name, x, replaced(place, axis, read(ids, place)), mode, fill_value)
 
-    return declare(name, ids.dims, element, [needs])
+    return declare(name, ids.dims, element)
 
 
 def gather_nd(
@@ -92,7 +96,7 @@ def gather_nd(
     The two share their first `batch_dims` axes, and `m` coordinates index the next `m` of `x`. The
     result's shape is `indices.shape[:-1] + x.shape[batch_dims + m:]`. The modes are as in `take`.
     """
-    ids, count = _coordinates("gather_nd", x, indices, batch_dims)
+    ids, count = coordinates("gather_nd", x, indices, batch_dims)
     message = f"gather_nd: {x!r} and {ids!r} must agree on their first {batch_dims} axes"
     x = conformed("gather_nd", x, ids.dims[:batch_dims] + x.dims[batch_dims:], message)
 
@@ -117,7 +121,7 @@ def one_hot(
 
     An index that is negative or too large leaves every cell off. The values may be 0-d tensors.
     """
-    ids, target = _as_indices("one_hot", indices), dtypes.as_dtype(dtype)
+    ids, target = as_indices("one_hot", indices), dtypes.as_dtype(dtype)
     axis = check_axis("one_hot", axis, ids.ndim + 1)
     on = scalar("one_hot", "on_value", on_value, target)
     off = scalar("one_hot", "off_value", off_value, target)
@@ -125,49 +129,10 @@ def one_hot(
     narrow = dtypes.INT32 if extent.hi < 2**31 else INT64
 
     def element(place: list[Index]) -> Expr:
-        hot = minimum(maximum(_signed(read(ids, replaced(place, axis))), -1), depth)
+        hot = minimum(maximum(signed(read(ids, replaced(place, axis))), -1), depth)
         return if_then_else(hot.astype(narrow) == from_index(place[axis]).astype(narrow), on, off)
 
     return declare("one_hot", [*ids.dims[:axis], extent, *ids.dims[axis:]], element)
-
-
-def _as_indices(name: str, indices: Any) -> Tensor:
-    if isinstance(indices, Expr):
-        indices = full((), indices)
-    elif isinstance(indices, list | tuple | int | np.integer):
-        indices = constant(indices, None if np.size(indices) else INT64, "indices")
-    check_tensors(name, indices)
-    ids: Tensor = indices
-    if not dtypes.is_integer(ids.dtype):
-        raise DTypeError(f"{name}: the indices must be integers, but are {ids!r}")
-    return ids
-
-
-def _along(name: str, x: Tensor, indices: Tensor, axis: int) -> tuple[Tensor, int]:
-    check_tensors(name, x)
-    ids = _as_indices(name, indices)
-    if ids.ndim != x.ndim:
-        raise DeclarationError(f"{name}: {ids!r} must have as many axes as {x!r}")
-    return ids, check_axis(name, axis, x.ndim)
-
-
-def _coordinates(name: str, x: Tensor, indices: Tensor, batch_dims: int = 0) -> tuple[Tensor, int]:
-    """The indices, and how many coordinates each has."""
-    check_tensors(name, x)
-    ids = _as_indices(name, indices)
-    if not (isinstance(batch_dims, int) and 0 <= batch_dims < ids.ndim):
-        raise DeclarationError(f"{name}: {ids!r} needs an axis after {batch_dims!r} batch axes")
-    count = ids.dims[-1].value
-    if count is None or count > x.ndim - batch_dims:
-        raise DeclarationError(
-            f"{name}: the last axis of {ids!r} must have a fixed extent of at most "
-            f"{x.ndim - batch_dims}, to index {x!r}"
-        )
-    return ids, count
-
-
-def _stretched(x: Tensor, dims: Sequence[Index]) -> Tensor:
-    return x if x.dims == tuple(dims) else broadcast_to(x, [as_size(extent) for extent in dims])
 
 
 def _gathered(
@@ -176,7 +141,7 @@ def _gathered(
     """`x[place]`, where `mode` applies to the indices that are data."""
     check_choice(name, "mode", mode, _MODES)
     axes = zip(place, x.dims, strict=True)
-    source = [i if isinstance(i, Index) else _position(i, n, mode) for i, n in axes]
+    source = [i if isinstance(i, Index) else position(i, n, mode) for i, n in axes]
     if mode != "fill":
         return read(x, source)
     inside = [
@@ -184,20 +149,3 @@ def _gathered(
     ]
     fill = scalar(name, "fill_value", fill_value, x.dtype)
     return if_then_else(functions.all(*inside), read(x, source), fill)
-
-
-def _position(index: Expr, extent: Index, mode: str = "raise") -> Expr:
-    n = from_index(extent)
-    if mode == "wrap":
-        wrapped: Expr = index % n.astype(UINT64) if index.dtype == UINT64 else _signed(index) % n
-        return _signed(wrapped)
-    i = _signed(index)
-    if mode == "clip":
-        return minimum(maximum(i, 0), n - 1)
-    return i if index.dtype.kind == "u" else if_then_else(i < 0, i + n, i)
-
-
-def _signed(index: Expr) -> Expr:
-    """An index as int64. One that is too large for that stays too large."""
-    signed: Expr = (minimum(index, 2**63 - 1) if index.dtype == UINT64 else index).astype(INT64)
-    return signed

@@ -8,19 +8,19 @@ from functools import reduce
 from typing import Any
 
 from te import node
-from te.declare import Shape, as_dims
+from te.declare import Shape
 from te.dtypes import DType
 from te.errors import DeclarationError, DTypeError
 from te.expr import Expr, promote
 from te.functions import const, if_then_else
 from te.index import ONE, ZERO, Index, maximum, minimum
+from te.ops.call_time import counts
 from te.ops.common import check_axis, check_tensors
 from te.ops.shapes import expand_dims
 from te.ops.views import (
     check_choice,
     conformed,
     declare,
-    listed,
     pairs,
     read,
     replaced,
@@ -83,22 +83,23 @@ def _common_dtype(a: DType, b: DType) -> DType:
     return promote("maximum", (const(0, a), const(0, b)))[0].dtype
 
 
-def tile(x: Tensor, reps: Shape) -> Tensor:
+def tile(x: Tensor, reps: Shape | Tensor) -> Tensor:
     """`x` repeated whole, `reps[a]` times along axis `a`.
 
-    The shorter of `reps` and the shape gains leading ones.
+    The shorter of `reps` and the shape gains leading ones. `reps` may be an integer tensor, which
+    each call reads.
     """
     check_tensors("tile", x)
-    counts = as_dims(listed(reps), "tile")
-    added = max(len(counts) - x.ndim, 0)
+    times = counts("tile", "reps", reps)
+    added = max(len(times) - x.ndim, 0)
     extents = (ONE,) * added + x.dims
-    counts = (ONE,) * (len(extents) - len(counts)) + counts
+    times = [ONE] * (len(extents) - len(times)) + times
 
     def source(place: list[Index]) -> list[Index]:
-        axes = zip(place, extents, counts, strict=True)
+        axes = zip(place, extents, times, strict=True)
         return [i if count is ONE else i % extent for i, extent, count in axes][added:]
 
-    return view("tile", x, [n * count for n, count in zip(extents, counts, strict=True)], source)
+    return view("tile", x, [n * count for n, count in zip(extents, times, strict=True)], source)
 
 
 def pad(x: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: Any = 0) -> Tensor:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from te import node
-from te.declare import Shape, as_dims
+from te.declare import Shape
 from te.errors import DeclarationError
-from te.expr import as_size
+from te.expr import Expr, as_size, from_index
+from te.functions import if_then_else
 from te.index import ONE, ZERO, Index, product, row_major, unravel
+from te.ops.call_time import counts, entries, given_size
 from te.ops.common import check_axes, check_axis, check_tensors
 from te.ops.views import equal, integers, listed, require, view
 from te.tensor import Tensor
@@ -19,17 +22,22 @@ __all__ = ["broadcast_to", "expand_dims", "flatten", "flip", "reshape", "squeeze
 _INFER, _REST, _MERGE, _SPLIT = map(Index.of, (-1, -2, -3, -4))
 
 
-def reshape(x: Tensor, shape: Shape, *, codes: bool = False) -> Tensor:
+def reshape(x: Tensor, shape: Shape | Tensor, *, codes: bool = False) -> Tensor:
     """The same elements in row-major order. One extent may be -1, and is then inferred.
 
     With `codes`, the entries walk along the axes of `x`: 0 copies an extent, -2 copies all the
     rest, -3 multiplies two, and -4 splits one into the next two entries, of which one may be -1.
+
+    `shape` may be an integer tensor, which each call reads. Of the codes it takes only 0.
     """
     check_tensors("reshape", x)
     count = product(x.dims)
     message = f"reshape: the {count} elements of {x!r} do not fill the shape {shape}"
-    given = integers("reshape", "shape", shape)
-    dims = _inferred(_decoded(x, given) if codes else given, count, message)
+    if isinstance(shape, Tensor):
+        dims = _called_for(entries("reshape", "shape", shape), x, message, copies=codes)
+    else:
+        given = integers("reshape", "shape", shape)
+        dims = _inferred(_decoded(x, given) if codes else given, count, message)
     fits = require(message, equal(product(dims), count))
     if fits.holds is not node.TRUE and x.ndim > 1:
         x = reshape(x, -1)  # a read of one axis is affine, so the call can check it beforehand
@@ -45,19 +53,30 @@ def _inferred(given: Sequence[Index], count: Index, message: str) -> list[Index]
     return [count // product(known) if extent is _INFER else extent for extent in given]
 
 
+def _called_for(given: list[Expr], x: Tensor, message: str, *, copies: bool) -> list[Index]:
+    """The extents for a shape that each call gives."""
+    if copies:
+        copied = [*x.shape, *[-2] * len(given)]  # past the last axis a 0 is an error
+        given = [if_then_else(e == 0, n, e) for e, n in zip(given, copied, strict=False)]
+    known = math.prod(if_then_else(e == -1, 1, e) for e in given)
+    is_alone = sum(if_then_else(e == -1, 1, 0) for e in given) == 1
+    inferred = if_then_else(is_alone & (known > 0), from_index(product(x.dims)) // known, -1)
+    return [given_size("reshape", if_then_else(e == -1, inferred, e), message) for e in given]
+
+
 def _decoded(x: Tensor, codes: Sequence[Index]) -> list[Index]:
     """The extents that NNVM's codes stand for. A -1 stays."""
     message = f"reshape: the codes {show_shape(tuple(codes))} do not fit {x!r}"
     dims: list[Index] = []
-    entries, left = list(codes), list(x.dims)
-    while entries:
-        code = entries.pop(0)
+    pending, left = list(codes), list(x.dims)
+    while pending:
+        code = pending.pop(0)
         used = len(left) if code is _REST else 2 if code is _MERGE else 1
         taken, left = left[:used], left[used:]
         if code in (ZERO, _MERGE, _SPLIT) and len(taken) < used:
             raise DeclarationError(message)
         if code is _SPLIT:
-            parts, entries = _inferred(entries[:2], taken[0], message), entries[2:]
+            parts, pending = _inferred(pending[:2], taken[0], message), pending[2:]
             if len(parts) < 2 or equal(product(parts), taken[0]) is node.FALSE:
                 raise DeclarationError(message)
             dims += parts
@@ -135,10 +154,13 @@ def flip(x: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
     return view("flip", x, x.dims, source)
 
 
-def broadcast_to(x: Tensor, shape: Shape) -> Tensor:
-    """`x` repeated along new leading axes, and along those whose extent is fixed at 1."""
+def broadcast_to(x: Tensor, shape: Shape | Tensor) -> Tensor:
+    """`x` repeated along new leading axes, and along those whose extent is fixed at 1.
+
+    `shape` may be an integer tensor, which each call reads.
+    """
     check_tensors("broadcast_to", x)
-    dims = as_dims(listed(shape), "broadcast_to")
+    dims = tuple(counts("broadcast_to", "shape", shape))
     message = f"broadcast_to: {x!r} does not broadcast to {show_shape(dims)}"
     if (added := len(dims) - x.ndim) < 0:
         raise DeclarationError(message)

@@ -11,13 +11,16 @@ from te.errors import DeclarationError
 from te.expr import Size
 from te.index import MAX_SIZE, ONE, ZERO, Index, maximum, minimum
 from te.node import Node
+from te.ops.call_time import counts, offsets
 from te.ops.common import check_axes, check_axis, check_tensors
 from te.ops.joining import concat, pad, stack, tile
 from te.ops.shapes import expand_dims, squeeze
 from te.ops.views import equal, integer, integers, listed, positive, require, view
 from te.tensor import Tensor
 
-__all__ = ["concat", "pad", "slice", "split", "stack", "strided_slice", "tile", "unstack"]
+__all__ = [
+    "concat", "dynamic_slice", "pad", "slice", "split", "stack", "strided_slice", "tile", "unstack",
+]  # fmt: skip
 
 _TO_THE_END = 2**31 - 1  # exporters write this, or more, for a bound that is left out
 
@@ -74,6 +77,28 @@ def slice(
         for a, start, length in zip(chosen, starts, lengths, strict=True)
     }
     return _sliced("slice", x, runs, f"slice: begin {begin} with size {size} leaves {x!r}")
+
+
+def dynamic_slice(
+    x: Tensor,
+    start: Tensor | Sequence[Size],
+    size: Tensor | Sequence[Size],
+    stride: Tensor | Sequence[Size] | None = None,
+    *,
+    axes: Sequence[int] | None = None,
+) -> Tensor:
+    """`y[i] = x[start + i * stride]` for `i` below `size`, on `axes` or the leading ones.
+
+    Each operand is a list, or an integer tensor that each call reads. Strides are 1 by default, and
+    may be negative. The call raises `ShapeError` if the slice leaves `x`.
+    """
+    name = "dynamic_slice"
+    check_tensors(name, x)
+    starts, lengths = counts(name, "start", start), counts(name, "size", size)
+    steps = [ONE] * len(starts) if stride is None else offsets(name, "stride", stride)
+    chosen = _listed_axes(name, x, axes, start=starts, size=lengths, stride=steps)
+    runs = dict(zip(chosen, map(_Run, starts, lengths, steps), strict=True))
+    return _sliced(name, x, runs, f"{name}: the slice leaves {x!r}")
 
 
 def strided_slice(
@@ -232,4 +257,11 @@ def unstack(x: Tensor, axis: int = 0) -> tuple[Tensor, ...]:
     axis = check_axis("unstack", axis, x.ndim)
     if (count := x.dims[axis].value) is None:
         raise DeclarationError(f"unstack: axis {axis} of {x!r} must have a fixed extent")
-    return tuple(squeeze(slice(x, [k], [1], axes=[axis]), axis) for k in range(count))
+    return tuple(picked("unstack", x, axis, Index.of(k)) for k in range(count))
+
+
+def picked(name: str, x: Tensor, axis: int, index: Index) -> Tensor:
+    """The slice of `x` at one index, which may count from the end."""
+    start, assumed = _from_the_front(index, x.dims[axis])
+    message = f"{name}: the index {index} is outside axis {axis} of {x!r}"
+    return squeeze(_sliced(name, x, {axis: _Run(start, ONE, ONE, assumed)}, message), axis)

@@ -49,3 +49,32 @@ def _one_hot(node: Node) -> Tensor:
     return ops.one_hot(
         indices, depths[0], on_value=on, off_value=off, axis=node["axis"], dtype=values.dtype
     )
+
+
+_REDUCTIONS = {"none": None, "add": "add", "mul": "multiply", "max": "max", "min": "min"}
+
+
+def _reduction(node: Node) -> str | None:
+    return node.choice("reduction", _REDUCTIONS) if node.has("reduction") else None
+
+
+@converter("Scatter", "ScatterElements")
+def _scatter_elements(node: Node) -> Tensor:
+    x, indices, updates = node.inputs
+    reduction = _reduction(node)
+    return ops.put_along_axis(
+        x, indices, updates, node["axis"], reduction=reduction, broadcast=False
+    )
+
+
+@converter("ScatterND")
+def _scatter_nd(node: Node) -> Tensor:
+    return ops.scatter_nd(node.input(0), node.input(1), node.input(2), reduction=_reduction(node))
+
+
+@converter("TensorScatter")
+def _tensor_scatter(node: Node) -> Tensor:
+    circular = node.choice("mode", {"linear": False, "circular": True})
+    return ops.update_slice(
+        node.input(0), node.input(1), node.optional(2), axis=node["axis"], circular=circular
+    )

@@ -172,3 +172,13 @@ row(
 refusal("shape(x, 'int8')", "does not fit int8", x=data(128))
 refusal("size(x, 'float32')", "integer type", x=data(3))
 failure("size(x, 'int8')", ShapeError, "does not fit int8", x=data(2, 64), sizes={"x": "n."})
+
+row(
+    "tensorflow",
+    "tf.placeholder",
+    "zeros_like(placeholder(shape, dtype))",
+    known(np.zeros((2, 3), "int8")),
+    shape=(2, 3),
+    dtype="int8",
+    note="`placeholder` declares an input, for any operator to take",
+)
