@@ -50,7 +50,7 @@ timing(
     large=1536,
     numpy=_one_hot,
     onnx=lambda g, i, n: g.node(
-        "OneHot", i, g.constant(np.int64(n)), g.constant(np.float32([0, 1]))
+        "OneHot", i, g.constant(np.int64(n)), g.constant(np.array([0, 1], np.float32))
     ),
 )
 

@@ -8,15 +8,16 @@ from typing import Any
 
 from te import dtypes, node
 from te.declare import checked, elementwise
-from te.dtypes import INT64
+from te.dtypes import BOOL, FLOAT32, INT64, UINT64, DType
 from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, as_size, from_index
 from te.functions import if_then_else, maximum, minimum
-from te.index import Index
+from te.index import Index, product
 from te.ops.call_time import entries
-from te.ops.common import check_axis, check_tensors
-from te.ops.creation import full, zeros
+from te.ops.common import check_axis, check_tensors, widened
+from te.ops.creation import full, ones, zeros
 from te.ops.data_indices import along, as_indices, coordinates, position, signed, stretched, within
+from te.ops.scans import CHAIN, compensated_add
 from te.ops.views import check_choice, conformed, declare, read, replaced, require
 from te.programs import scatter
 from te.tensor import Tensor
@@ -37,7 +38,8 @@ def scatter_nd(
 
     `updates` has the shape that `gather_nd(x, indices)` has. A negative coordinate counts from the
     end, and one outside `x` raises `BoundsError`. Of several updates to one place the last wins,
-    unless `reduction` merges them with the old value: `"add"`, `"multiply"`, `"max"` or `"min"`.
+    unless `reduction` merges them with the old value: `"add"`, `"multiply"`, `"max"`, `"min"` or
+    `"mean"`. A mean of integers is summed in 64 bits and rounded down.
     """
     name = "scatter_nd"
     ids, count = coordinates(name, x, indices)
@@ -50,7 +52,8 @@ def scatter_nd(
         found = (position(read(ids, [*lead, Index.of(k)]), x.dims[k]) for k in range(count))
         return [*found, *rest]
 
-    return _scattered(name, x, conformed(name, updates, dims, message), target, reduction)
+    updates = conformed(name, updates, dims, message)
+    return _scattered(name, x, updates, target, reduction, product(ids.dims[:-1]))
 
 
 def put_along_axis(
@@ -79,7 +82,7 @@ def put_along_axis(
     def target(place: list[Index]) -> list[Index | Expr]:
         return replaced(place, axis, position(read(ids, place), x.dims[axis]))
 
-    return _scattered(name, x, values, target, reduction)
+    return _scattered(name, x, values, target, reduction, ids.dims[axis])
 
 
 def _check_updates(name: str, x: Tensor, updates: Tensor) -> None:
@@ -94,18 +97,37 @@ def _scattered(
     updates: Tensor,
     target: Callable[[list[Index]], Sequence[Index | Expr]],
     reduction: str | None,
+    most: Index,
 ) -> Tensor:
-    check_choice(name, "reduction", reduction, _COMBINERS)
+    """`most` is how many updates may meet in one place."""
+    check_choice(name, "reduction", reduction, (*_COMBINERS, "mean"))
+
+    def into(base: Any, combine: Any, value: Callable[[Expr], Any]) -> Any:
+        def update(*axes: Axis) -> tuple[Any, Any]:
+            place = target([axis.var.index for axis in axes])
+            index = tuple(from_index(i) if isinstance(i, Index) else i for i in place)
+            return index, value(updates[axes])
+
+        return scatter(base, updates.shape, update, combine, name)
+
+    def merged(how: str | None, dtype: DType) -> Tensor:
+        base = x if dtype == x.dtype else x.astype(dtype)
+        if how == "add" and dtype == FLOAT32 and most.hi > CHAIN:
+            total: Tensor = into((base, zeros(x.shape)), compensated_add, widened)[0]
+        else:
+            total = into(base, _COMBINERS[how], lambda value: value.astype(dtype))
+        return total
+
     wide = dtypes.accumulator(x.dtype) if reduction else x.dtype
-
-    def update(*axes: Axis) -> tuple[Any, Expr]:
-        place = target([axis.var.index for axis in axes])
-        index = tuple(from_index(i) if isinstance(i, Index) else i for i in place)
-        return index, updates[axes].astype(wide)
-
-    base = x if wide == x.dtype else x.astype(wide)
-    y: Tensor = scatter(base, updates.shape, update, _COMBINERS[reduction], name)
-    return y if wide == x.dtype else y.astype(x.dtype)
+    if reduction != "mean":
+        y = merged(reduction, wide)
+    elif x.dtype == BOOL:
+        raise DTypeError(f"{name}: a mean needs numbers, but got {x!r}")
+    else:
+        wide = {"i": INT64, "u": UINT64}.get(x.dtype.kind, wide)
+        count = into(ones(x.shape, INT64), operator.add, lambda _: 1).astype(wide)
+        y = merged("add", wide) / count if dtypes.is_float(wide) else merged("add", wide) // count
+    return y if y.dtype == x.dtype else y.astype(x.dtype)
 
 
 def invert_permutation(x: Tensor) -> Tensor:

@@ -10,7 +10,7 @@ from te.declare import Shape
 from te.errors import DeclarationError
 from te.expr import Expr, as_size, from_index
 from te.functions import if_then_else
-from te.index import ONE, ZERO, Index, product, row_major, unravel
+from te.index import ONE, ZERO, Index, minimum, product, row_major, unravel
 from te.ops.call_time import counts, entries, given_size
 from te.ops.common import check_axes, check_axis, check_tensors
 from te.ops.views import equal, integers, listed, require, view
@@ -155,7 +155,7 @@ def flip(x: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
 
 
 def broadcast_to(x: Tensor, shape: Shape | Tensor) -> Tensor:
-    """`x` repeated along new leading axes, and along those whose extent is fixed at 1.
+    """`x` repeated along new leading axes, and along those of extent 1.
 
     `shape` may be an integer tensor, which each call reads.
     """
@@ -164,11 +164,13 @@ def broadcast_to(x: Tensor, shape: Shape | Tensor) -> Tensor:
     message = f"broadcast_to: {x!r} does not broadcast to {show_shape(dims)}"
     if (added := len(dims) - x.ndim) < 0:
         raise DeclarationError(message)
-    kept = [a for a, extent in enumerate(x.dims) if extent is not ONE]
-    return view(
-        "broadcast_to",
-        x,
-        dims,
-        lambda place: [place[added + a] if a in kept else ZERO for a in range(x.ndim)],
-        [require(message, *(equal(x.dims[a], dims[added + a]) for a in kept))],
-    )
+    axes = list(zip(x.dims, dims[added:], strict=True))
+    fits = (node.any_of((equal(old, new), equal(old, 1))) for old, new in axes)
+
+    def source(place: list[Index]) -> list[Index]:
+        return [
+            i if old is new or (old.value is not None and old is not ONE) else minimum(i, old - 1)
+            for i, (old, new) in zip(place[added:], axes, strict=True)
+        ]
+
+    return view("broadcast_to", x, dims, source, [require(message, *fits)])

@@ -179,11 +179,11 @@ def _python_run(begin: Any, end: Any, stride: Any, extent: Index) -> _Run:
         raise DeclarationError(f"strided_slice: a stride must be a nonzero integer, not {stride!r}")
     step = max(-MAX_SIZE, min(step, MAX_SIZE))
     low, high = (ZERO, extent) if step > 0 else (-ONE, extent - 1)
-    assumed, is_clamped = [], False
+    assumed, is_clamped, is_empty = [], False, False
 
     def bound(given: Any, *, is_low: bool) -> Index:
         """The bound, clamped only on the side where clamping leaves the run cells to take."""
-        nonlocal is_clamped
+        nonlocal is_clamped, is_empty
         default = low if is_low else high
         if given is None:
             return default
@@ -191,7 +191,8 @@ def _python_run(begin: Any, end: Any, stride: Any, extent: Index) -> _Run:
         if extent.terms and abs(position.value or 0) >= _TO_THE_END:
             if abs(position.const) < MAX_SIZE:
                 assumed.append(node.nonneg(abs(position.const) - 1 - extent))
-            return high if position.const > 0 else low
+            is_empty |= (position.const > 0) == is_low
+            return default
         place, sign = _from_the_front(position, extent)
         assumed.append(sign)
         if position.terms:
@@ -201,7 +202,7 @@ def _python_run(begin: Any, end: Any, stride: Any, extent: Index) -> _Run:
         return maximum(place, low) if is_low else minimum(place, high)
 
     start, stop = bound(begin, is_low=step > 0), bound(end, is_low=step < 0)
-    length = (stop - start if step > 0 else start - stop).ceildiv(abs(step))
+    length = ZERO if is_empty else (stop - start if step > 0 else start - stop).ceildiv(abs(step))
     if is_clamped or length.hi < 0:
         length = maximum(length, 0)
     return _Run(ZERO if length is ZERO else start, length, Index.of(step), node.all_of(assumed))

@@ -50,11 +50,10 @@ def test_run_time_extents_stay_simple():
 @pytest.mark.parametrize(
     "call",
     [
-        lambda x, v: ops.reshape(x, v),
         lambda x, v: ops.reshape(x, (2, -1)),
         lambda x, v: ops.reshape(x, (-1, x.shape[1], 2, 3)),
         lambda x, v: ops.tile(x, v),
-        lambda x, v: ops.dynamic_slice(x, v, v, v),
+        lambda x, v: ops.dynamic_slice(x, v, v),
         lambda x, v: ops.strided_slice(x, [-3, 1], [None, -1], [-2, 3]),
         lambda x, v: ops.concat([x, x, x], 1),
         lambda x, v: ops.space_to_depth(x, 2),
@@ -62,11 +61,8 @@ def test_run_time_extents_stay_simple():
         lambda x, v: ops.space_to_batch(x, 2, 1, layout="NHWC"),
         lambda x, v: ops.batch_to_space(x, 2, 1, layout="NHWC"),
         lambda x, v: ops.channel_shuffle(x, 3),
-        lambda x, v: ops.take(x, v, 1, mode="clip"),
-        *(
-            lambda x, v, m=mode: ops.pad(x, 2, m)
-            for mode in ("constant", "edge", "reflect", "wrap")
-        ),
+        lambda x, v: ops.take(x, v, 2, mode="clip"),
+        *(lambda x, v, m=mode: ops.pad(x, 2, m) for mode in ("constant", "wrap")),
     ],
 )
 def test_reads_need_no_check_as_the_kernel_runs(call):

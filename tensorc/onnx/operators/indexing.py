@@ -51,7 +51,7 @@ def _one_hot(node: Node) -> Tensor:
     )
 
 
-_REDUCTIONS = {"none": None, "add": "add", "mul": "multiply", "max": "max", "min": "min"}
+_REDUCTIONS = {"none": None, "mul": "multiply"} | {x: x for x in ("add", "max", "min", "mean")}
 
 
 def _reduction(node: Node) -> str | None:

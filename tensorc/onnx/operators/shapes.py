@@ -139,8 +139,11 @@ def _slice(node: Node) -> Tensor:
 
 def _slice_axis(x: Tensor, axis: int, start: Size, end: Size, step: int) -> Tensor:
     extent = x.shape[axis]
-    if isinstance(start, int) and isinstance(extent, int) and extent and step < 0:
-        start = max(start, -extent)  # Python would take nothing from before the first element
+    if isinstance(start, int) and start < -1 and step < 0:
+        # Going back from before the first element, ONNX takes that element and Python does not.
+        if not isinstance(extent, int):
+            raise UnsupportedError(f"going back from {start} needs a fixed extent; use shapes=")
+        start = max(start, -extent)
     if (
         isinstance(start, int)
         and isinstance(end, int)

@@ -78,7 +78,7 @@ failure(
 )
 refusal("scatter_nd(x, i, u)", "must have the shape", x=data(3, 2), i=ids(3, 4, 1), u=data(4, 3))
 refusal("scatter_nd(x, i, u)", "must have the dtype", x=data(3), i=ids(3, 1), u=data(dtype="int8"))
-refusal("scatter_nd(x, i, u, reduction='mean')", "must be one of", x=data(3), i=ids(3, 1), u=data())
+refusal("scatter_nd(x, i, u, reduction='sum')", "must be one of", x=data(3), i=ids(3, 1), u=data())
 
 case(
     "put_along_axis(x, i, u, axis, broadcast=False)",
@@ -177,3 +177,29 @@ case(
 )
 failure("dims_expand(base, base, base)", BoundsError, "axis is outside", base=BASE)
 refusal("dims_expand(base, base, axes)", "differ in length", base=BASE, axes=ids(3, 2))
+
+# A plain float32 sum would lose every one of these updates.
+case(
+    "put_along_axis(x, i, u, reduction='add')",
+    known([1 + 1000 * 2.0**-25]),
+    x=array([1]),
+    i=np.zeros(1000, "int8"),
+    u=array(2.0**-25),
+    tolerance=1e-6,
+)
+TWICE = array([[0], [0]], "int32")
+case(
+    "scatter_nd(x, i, u, reduction='mean')",
+    known([[3.0, 4], [3, 4]]),
+    x=array([[1, 2], [3, 4]]),
+    i=TWICE,
+    u=array([[3, 4], [5, 6]]),
+)
+case(
+    "scatter_nd(x, i, u, reduction='mean')",
+    known(array([-101, 7], "int8")),
+    x=array([-100, 7], "int8"),
+    i=TWICE,
+    u=array([-100, -101], "int8"),
+)
+refusal("scatter_nd(x, i, x, reduction='mean')", "needs numbers", x=data(2, dtype="bool"), i=TWICE)

@@ -257,3 +257,4 @@ case(
 failure("broadcast_to(x, (2, 3))", ShapeError, "does not broadcast", x=data(4), sizes={"x": "n"})
 refusal("broadcast_to(x, (2, 3))", "does not broadcast", x=data(2))
 refusal("broadcast_to(x, 3)", "does not broadcast", x=data(1, 3))
+case("broadcast_to(x, (2, 19))", stretched(2, 19), x=data(2, 1), sizes={"x": "nm"})
