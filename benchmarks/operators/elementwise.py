@@ -149,6 +149,7 @@ for name in ("sqrt", "log"):
     pointwise(f"{name}(x)", getattr(np, name), name.title(), COSTLY, x=positive)
 for name in ("exp2", "expm1", "log2", "log10", "log1p"):
     pointwise(f"{name}(x)", getattr(np, name), None, COSTLY, x=positive)
+pointwise("erfc(x)", None, lambda g, x: g.node("Sub", _number(g, 1), g.node("Erf", x)), COSTLY)
 pointwise("acosh(x)", np.acosh, "Acosh", COSTLY, x=partial(uniform, 1, 9))
 pointwise(
     "rsqrt(x)",

@@ -12,9 +12,9 @@ from te.ops.pointwise import Operand, binary, check_option, in_floats, unary
 from te.tensor import Tensor
 
 __all__ = [
-    "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "cos", "cosh", "erf", "exp",
-    "exp2", "expm1", "floor", "log", "log1p", "log2", "log10", "round", "rsqrt", "sin", "sinh",
-    "sqrt", "tan", "tanh", "trunc",
+    "acos", "acosh", "asin", "asinh", "atan", "atan2", "atanh", "ceil", "cos", "cosh", "erf",
+    "erfc", "exp", "exp2", "expm1", "floor", "log", "log1p", "log2", "log10", "round", "rsqrt",
+    "sin", "sinh", "sqrt", "tan", "tanh", "trunc",
 ]  # fmt: skip
 
 sqrt = unary("sqrt", functions.sqrt, "The square root.")
@@ -27,6 +27,7 @@ log2 = unary("log2", functions.log2, "The logarithm to base 2.")
 log10 = unary("log10", functions.log10, "The logarithm to base 10.")
 log1p = unary("log1p", functions.log1p, "`log(1 + x)`, accurate near 0 too.")
 erf = unary("erf", functions.erf, "The error function.")
+erfc = unary("erfc", functions.erfc, "`1 - erf(x)`, accurate for large `x` too.")
 
 sin = unary("sin", functions.sin, "The sine of `x` radians.")
 cos = unary("cos", functions.cos, "The cosine of `x` radians.")
