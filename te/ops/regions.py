@@ -1,3 +1,325 @@
-"""Pooling over regions of interest."""
+"""Pooling over regions of interest.
 
-__all__: list[str] = []
+A bin's size comes from data, so each bin is a serial program. It reads a channels-last copy of the
+image, so that its innermost loop runs along the channels in vectors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import te
+from te import dtypes
+from te.body import Array, Body
+from te.dtypes import INT64, DType
+from te.errors import DeclarationError
+from te.expr import Expr, Size, as_expr, as_size
+from te.functions import if_then_else
+from te.ops.common import check_float, check_tensors, widened
+from te.ops.coordinates import entries, extent, in_crop
+from te.ops.interpolation import (
+    Tap,
+    blend,
+    clamp,
+    linear_taps,
+    nearest_inside,
+    share,
+    taps_around,
+    working_type,
+)
+from te.ops.layouts import channels_first, in_layout
+from te.ops.mathematics import round_away
+from te.ops.pointwise import check_option
+from te.ops.shapes import reshape, transpose
+from te.ops.windows import PerAxis, per_axis
+from te.tensor import Tensor
+
+__all__ = ["crop_and_resize", "ps_roi_pool", "roi_align", "roi_pool"]
+
+
+def crop_and_resize(
+    x: Tensor,
+    boxes: Tensor,
+    image_index: Tensor,
+    size: Size | Sequence[Size] | Tensor,
+    *,
+    method: str = "linear",
+    fill: float = 0,
+    layout: str = "NCHW",
+) -> Tensor:
+    """Box r of image `image_index[r]`, resampled to `size`, as (boxes, channels, *size).
+
+    `boxes` holds rows of (y1, x1, y2, x2), with 0 and 1 on the first and the last pixel. The
+    samples run evenly from corner to corner, backwards if y1 > y2, and those outside the image are
+    `fill`. `method` is `"linear"` or `"nearest"` (ties up). An image of integers gives float32.
+    """
+    name = "crop_and_resize"
+    regions = _Regions.of(name, x, boxes, image_index, layout)
+    check_option(name, "method", method, ("linear", "nearest"))
+    x = regions.x
+    dtype = x.dtype if dtypes.is_float(x.dtype) else dtypes.FLOAT32
+    wide = working_type(dtype, boxes.dtype)
+    sizes = [extent(name, m) for m in entries(name, "size", size, 2)]
+
+    def tables(axis: int) -> Any:
+        def sample(r: Expr, o: Expr) -> tuple[Any, ...]:
+            start, stop = (boxes[r, axis + end].astype(wide) for end in (0, 2))
+            at = in_crop(o, x.shape[2 + axis], sizes[axis], start, stop)
+            pixel = at.nearest("half_up") if method == "nearest" else at.floor()
+            return pixel, at.fraction(wide), at.inside
+
+        return te.compute((boxes.shape[0], sizes[axis]), sample, "samples")
+
+    images, lines = regions.images(), [tables(0), tables(1)]
+
+    def value(r: Expr, c: Expr, *at: Expr) -> Expr:
+        def read(*pixels: Expr) -> Expr:
+            image = nearest_inside(images[r], x.shape[0])
+            return x[image, c, *map(nearest_inside, pixels, x.shape[2:])]
+
+        along = [[table[r, o] for table in line] for line, o in zip(lines, at, strict=True)]
+        if method == "nearest":
+            sample = read(*(pixel for pixel, _, _ in along))
+        else:
+            sample = blend([taps_around(pixel, past, method) for pixel, past, _ in along], read)
+        inside = te.all(*(is_inside for _, _, is_inside in along))
+        return if_then_else(inside, sample.astype(dtype), fill)
+
+    return in_layout(te.compute((boxes.shape[0], x.shape[1], *sizes), value, name), layout)
+
+
+def roi_align(
+    x: Tensor,
+    rois: Tensor,
+    size: PerAxis,
+    *,
+    spatial_scale: float = 1,
+    sampling_ratio: int = 0,
+    aligned: bool = False,
+    mode: str = "avg",
+    image_index: Tensor | None = None,
+    layout: str = "NCHW",
+) -> Tensor:
+    """Bilinear samples pooled in `size` bins of each region, as (regions, channels, *size).
+
+    `rois` holds rows of (image, x1, y1, x2, y2), or of the four corners if `image_index` is given.
+    Corners are multiplied by `spatial_scale`. With `aligned` they then move by -½; without it, a
+    region is at least one pixel wide and high. A bin has `sampling_ratio` samples along each axis,
+    or if that is not positive, as many as its size rounded up. A sample more than a pixel outside
+    the image is 0, and any other is moved into it.
+
+    `mode` is `"avg"`, `"max"`, or `"max_term"`, which is ONNX's maximum over the four weighted
+    pixels of every sample. A bin with no samples gives 0.
+    """
+    name = "roi_align"
+    regions = _Regions.of(name, x, rois, image_index, layout)
+    check_float(name, x)
+    check_option(name, "mode", mode, ("avg", "max", "max_term"))
+    (ratio,) = per_axis(name, "sampling_ratio", max(sampling_ratio, 0), 1, least=0)
+    bins, dtype = per_axis(name, "size", size, 2), working_type(x.dtype, rois.dtype)
+    last, images = in_layout(regions.x, "NHWC"), regions.images()
+    channels = last.shape[-1]
+
+    def samples(r: Expr, axis: int, place: Expr) -> _Samples:
+        start, stop = (end.astype(dtype) * spatial_scale for end in regions.ends(r, axis))
+        if aligned:
+            start, stop = start - 0.5, stop - 0.5
+        width = (stop - start if aligned else te.maximum(stop - start, 1)) / bins[axis]
+        count = te.const(ratio, dtype) if ratio else te.maximum(te.ceil(width), 0)
+        return _Samples(start + place * width, width, count, last.shape[1 + axis])
+
+    def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
+        rows, columns = samples(r, 0, i), samples(r, 1, j)
+        image = nearest_inside(images[r], last.shape[0])
+
+        def sample(row: Expr, column: Expr, c: Expr) -> Expr:
+            ys, xs = rows.taps(row), columns.taps(column)
+            if mode != "max_term":
+                return blend([ys, xs], lambda v, u: last[image, v, u, c])
+            terms = (share(a * b, last[image, v, u, c]) for v, a in ys for u, b in xs)
+            return reduce(te.maximum, terms)
+
+        spans = [line.span(is_adaptive=not ratio) for line in (rows, columns)]
+        count = rows.count * columns.count if mode == "avg" else None
+        return _pool(p, spans, channels, dtype, sample, count)
+
+    return _arranged(te.program((rois.shape[0], *bins), body, name=name), x.dtype, layout)
+
+
+def roi_pool(
+    x: Tensor,
+    rois: Tensor,
+    size: PerAxis,
+    *,
+    spatial_scale: float = 1,
+    exact_bins: bool = True,
+    layout: str = "NCHW",
+) -> Tensor:
+    """The maximum in `size` bins of each region, as (regions, channels, *size).
+
+    `rois` holds rows of (image, x1, y1, x2, y2). Corners are multiplied by `spatial_scale` and
+    rounded, ties away from zero, and both belong to the region. A bin holds every pixel that it
+    touches, and an empty one gives 0. Without `exact_bins` a bin's size is first rounded to a
+    float, as in ONNX Runtime, which now and then adds a row or a column.
+    """
+    name = "roi_pool"
+    regions = _Regions.of(name, x, rois, None, layout)
+    bins = per_axis(name, "size", size, 2)
+    last, images = in_layout(regions.x, "NHWC"), regions.images()
+
+    def span(r: Expr, axis: int, place: Expr) -> tuple[Expr, Expr]:
+        start, stop = (round_away(end * spatial_scale) for end in regions.ends(r, axis))
+        length, count = te.maximum(stop - start + 1, 1), bins[axis]
+        low, high = (
+            k * length / count if exact_bins else k * (length / count) for k in (place, place + 1)
+        )
+        return _pixels(start + te.floor(low), start + te.ceil(high), last.shape[1 + axis])
+
+    def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
+        def pixel(v: Expr, u: Expr, c: Expr) -> Expr:
+            return widened(last[*map(nearest_inside, (images[r], v, u), last.shape), c])
+
+        spans = [span(r, 0, i), span(r, 1, j)]
+        return _pool(p, spans, last.shape[-1], dtypes.accumulator(x.dtype), pixel, None)
+
+    return _arranged(te.program((rois.shape[0], *bins), body, name=name), x.dtype, layout)
+
+
+def ps_roi_pool(
+    x: Tensor, rois: Tensor, group_size: int, *, spatial_scale: float = 1, layout: str = "NCHW"
+) -> Tensor:
+    """R-FCN's position-sensitive average, as (regions, channels / G², G, G) for G = `group_size`.
+
+    Output (d, i, j) is the mean of channel (d·G + i)·G + j over bin (i, j), or 0 if that is empty.
+    `rois` holds rows of (image, x1, y1, x2, y2). A region runs from y1 to y2 + 1, each rounded and
+    then multiplied by `spatial_scale`, and is at least 0.1 high; the same goes for x. A bin holds
+    every pixel of the image that it touches.
+    """
+    name = "ps_roi_pool"
+    regions = _Regions.of(name, x, rois, None, layout)
+    check_float(name, x)
+    (side,) = per_axis(name, "group_size", group_size, 1)
+    batch, _, *sizes = regions.x.shape
+    if (regions.x.dims[1] % side**2).value != 0:
+        raise DeclarationError(f"{name}: the channels of {x!r} must be a multiple of {side}²")
+    depth, images = as_size(regions.x.dims[1] // side**2), regions.images()
+    maps = transpose(reshape(regions.x, (batch, depth, side, side, *sizes)), (2, 3, 0, 4, 5, 1))
+    dtype = dtypes.accumulator(x.dtype)
+
+    def span(r: Expr, axis: int, place: Expr) -> tuple[Expr, Expr]:
+        first, final = regions.ends(r, axis)
+        start, stop = round_away(first) * spatial_scale, round_away(final + 1) * spatial_scale
+        low, high = (start + k * te.maximum(stop - start, 0.1) / side for k in (place, place + 1))
+        return _pixels(te.floor(low), te.ceil(high), sizes[axis])
+
+    def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
+        def pixel(v: Expr, u: Expr, d: Expr) -> Expr:
+            return widened(maps[i, j, *map(nearest_inside, (images[r], v, u), maps.shape[2:]), d])
+
+        (top, bottom), (left, right) = spans = [span(r, 0, i), span(r, 1, j)]
+        count = ((bottom - top) * (right - left)).astype(dtype)
+        return _pool(p, spans, depth, dtype, pixel, count)
+
+    return _arranged(te.program((rois.shape[0], side, side), body, name=name), x.dtype, layout)
+
+
+@dataclass(frozen=True)
+class _Regions:
+    """Images that are channels first, and boxes in them."""
+
+    name: str
+    x: Tensor
+    rois: Tensor
+    image_index: Tensor | None  # else it is the first column of `rois`
+
+    @classmethod
+    def of(cls, name: str, x: Tensor, rois: Tensor, index: Tensor | None, layout: str) -> _Regions:
+        x = channels_first(name, x, layout)
+        check_float(name, rois)
+        columns = 5 if index is None else 4
+        if x.ndim != 4 or rois.ndim != 2 or rois.dims[1].value != columns:
+            raise DeclarationError(
+                f"{name} needs images of 2 spatial axes and boxes of shape (n, {columns}), but got "
+                f"{x!r} and {rois!r}"
+            )
+        if index is not None:
+            check_tensors(name, index)
+            if index.dims != rois.dims[:1] or not dtypes.is_integer(index.dtype):
+                raise DeclarationError(f"{name}: {index!r} must hold an integer for each box")
+        return cls(name, x, rois, index)
+
+    def images(self) -> Tensor:
+        """The image of each box, which must exist."""
+
+        def image(r: Expr) -> Expr:
+            given = self.rois[r, 0] if self.image_index is None else self.image_index[r]
+            exists = (given >= 0) & (given.astype(INT64) < self.x.shape[0])
+            message = f"{self.name}: a box names an image outside {self.x!r}"
+            return te.checked(given.astype(INT64), exists, message)
+
+        images: Tensor = te.compute(self.rois.shape[:1], image, "images")
+        return images
+
+    def ends(self, r: Expr, axis: int) -> tuple[Expr, Expr]:
+        """(y1, y2) for axis 0 and (x1, x2) for axis 1, from rows that end in (x1, y1, x2, y2)."""
+        first = self.rois.shape[1] - 3 - axis
+        return widened(self.rois[r, first]), widened(self.rois[r, first + 2])
+
+
+@dataclass(frozen=True)
+class _Samples:
+    """`count` evenly spread points of a bin, along an axis of `n` pixels."""
+
+    start: Expr
+    width: Expr
+    count: Expr
+    n: Size
+
+    def taps(self, sample: Expr) -> list[Tap]:
+        point = self.start + (sample.astype(self.width.dtype) + 0.5) * self.width / self.count
+        is_far = (point < -1) | (point > self.n)
+        return [Tap(at, if_then_else(is_far, 0, w)) for at, w in linear_taps(point, self.n)]
+
+    def span(self, *, is_adaptive: bool) -> tuple[Expr, Expr]:
+        """The points to visit. Those far outside are all 0, so a huge box takes no longer."""
+        count = self.count.astype(INT64)
+        if not is_adaptive:
+            return as_expr(0), count
+        before = ((-1 - self.start) * self.count / self.width - 2).astype(INT64)
+        first = te.maximum(te.minimum(before, count - 1), 0)
+        return first, first + te.minimum(count - first, 2 * self.n + 8)  # over ½ a pixel apart
+
+
+def _pool(
+    p: Body, spans: Sequence[tuple[Expr, Expr]], channels: Size, dtype: DType,
+    value: Callable[[Expr, Expr, Expr], Expr], count: Expr | None,
+) -> Array:  # fmt: skip
+    """For each channel, the sum of `value(row, column, channel)` over `count`, or the maximum."""
+    start = dtypes.limits(dtype)[0] if count is None else 0
+    total = p.array((channels,), dtype, fill=start, name="total")
+    # A sum goes row by row, which keeps its rounding error small.
+    line = total if count is None else p.array((channels,), dtype, name="line")
+    with p.range(*spans[0], name="row") as row:
+        with p.range(*spans[1], name="column") as column, p.range(channels, name="c") as c:
+            term = value(row, column, c)
+            line[c] = te.maximum(line[c], term) if count is None else line[c] + term
+        if count is not None:
+            with p.range(channels, name="c") as c:
+                total[c] += line[c]
+                line[c] = 0
+    is_empty = te.any(*(stop <= first for first, stop in spans))
+    with p.range(channels, name="c") as c:
+        pooled = total[c] if count is None else total[c] / count
+        total[c] = if_then_else(is_empty, te.const(0, dtype), pooled)
+    return total
+
+
+def _pixels(low: Expr, high: Expr, n: Size) -> tuple[Expr, Expr]:
+    return clamp(low.astype(INT64), 0, n), clamp(high.astype(INT64), 0, n)
+
+
+def _arranged(pooled: Tensor, dtype: DType, layout: str) -> Tensor:
+    return in_layout(channels_first("regions", pooled.astype(dtype), "NHWC"), layout)

@@ -1,0 +1,96 @@
+"""Reading an image between its pixels."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from te import dtypes, functions
+from te.dtypes import FLOAT32, DType
+from te.expr import Expr, Size, Value
+from te.functions import if_then_else, maximum, minimum
+
+# How many pixels on each side of a point have a share in it.
+RADII = {"nearest": 0, "linear": 1, "cubic": 2}
+
+
+class Tap(NamedTuple):
+    """A pixel along one axis, and its share in a point."""
+
+    pixel: Expr
+    weight: Expr
+
+
+def weight_at(distance: Expr, method: str, coefficient: float = -0.75) -> Expr:
+    """The share of a pixel at `distance`: a triangle, or Keys's cubic with this coefficient."""
+    t = functions.abs(distance)
+    if method == "linear":
+        return maximum(1 - t, 0)
+    # In factors, so that the weight is exactly 0 at a distance of 1.
+    near = (t - 1) * (((coefficient + 2) * t - 1) * t - 1)
+    far = coefficient * (t - 1) * (t - 2) * (t - 2)
+    return if_then_else(t >= 2, 0, if_then_else(t > 1, far, near))
+
+
+def taps_around(whole: Expr, fraction: Expr, method: str) -> list[Tap]:
+    """The pixels that share the point `whole + fraction`. Some may lie outside the image."""
+    if method == "linear":
+        return [Tap(whole, 1 - fraction), Tap(whole + 1, fraction)]
+    return [Tap(whole + step, weight_at(step - fraction, method)) for step in range(-1, 3)]
+
+
+def linear_taps(point: Expr, extent: Size) -> list[Tap]:
+    """The two pixels that share `point`, once it is moved into the image."""
+    point = clamp(point, 0, extent - 1)
+    whole = functions.floor(point)
+    taps = taps_around(as_pixel(whole), point - whole, "linear")
+    return [Tap(nearest_inside(pixel, extent), weight) for pixel, weight in taps]
+
+
+def as_pixel(whole: Expr) -> Expr:
+    """A whole float as an integer of the same width, with room to step past it."""
+    limit = 2 ** (8 * whole.dtype.itemsize - 2)
+    integer = dtypes.integer(whole.dtype.itemsize, signed=True)
+    pixel: Expr = clamp(whole, -limit, limit).astype(integer)
+    return pixel
+
+
+def share(weight: Expr, value: Expr) -> Expr:
+    """`weight * value`, except that a NaN or an infinity of no weight does not spread."""
+    return if_then_else(weight != 0, weight * value.astype(weight.dtype), 0)
+
+
+def blend(taps: Sequence[Iterable[Tap]], read: Callable[..., Expr]) -> Expr:
+    """The weighted sum of `read(*pixels)`, given the taps along each axis."""
+    if not taps:
+        return read()
+
+    def line(pixel: Expr) -> Expr:
+        return blend(taps[1:], lambda *rest: read(pixel, *rest))
+
+    return reduce(operator.add, (share(weight, line(pixel)) for pixel, weight in taps[0]))
+
+
+def clamp(value: Value, low: Value, high: Value) -> Expr:
+    return minimum(maximum(value, low), high)
+
+
+def nearest_inside(pixel: Expr, extent: Size) -> Expr:
+    """The nearest index that an axis has. A read at it needs no check."""
+    return clamp(pixel, 0, extent - 1)
+
+
+def working_type(*types: DType) -> DType:
+    """The float type in which values of these types are interpolated."""
+    dtype: DType = np.result_type(FLOAT32, *map(dtypes.accumulator, types))
+    return dtype
+
+
+def rounded_to(value: Expr, dtype: DType) -> Expr:
+    """An interpolated value as a pixel: an integer is the nearest one, and saturates."""
+    pixel: Expr = (value if dtypes.is_float(dtype) else functions.round(value)).astype(dtype)
+    return pixel
