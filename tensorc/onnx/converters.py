@@ -12,10 +12,10 @@ from onnx.defs import OpSchema
 
 from te import dtypes
 from te.dtypes import Array, DType
-from te.expr import Size, as_size
+from te.expr import Size
 from te.tensor import Tensor
 from tensorc.onnx.errors import ModelError, UnknownValueError, UnsupportedError
-from tensorc.onnx.folding import Folder, as_size_index
+from tensorc.onnx.folding import Folder
 from tensorc.onnx.reading import as_dtype
 
 OLDEST, NEWEST = 7, 29  # the opsets that the converters are written for
@@ -152,10 +152,8 @@ class Node:
             return list(default)
         x = self.optional(key)
         elements = None if x is None else self.folder.elements(x)
-        if elements is not None:
-            indices = [index for e in elements if (index := as_size_index(e)) is not None]
-            if len(indices) == len(elements):
-                return list(map(as_size, indices))
+        if elements is not None and any(element.vars for element in elements):
+            return list(map(self.folder.size, elements))
         return list(self.ints(key))
 
     def _name(self, key: Key) -> str:

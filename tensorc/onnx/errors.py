@@ -15,6 +15,10 @@ class UnsupportedError(Error, NotImplementedError):
     """A valid model needs an operator, an option or a type that tensorc lacks."""
 
 
+class MissingError(UnsupportedError):
+    """An operator, an opset or a type is lacking, whatever the shapes and values are."""
+
+
 class UnknownValueError(UnsupportedError):
     """A value is needed at build time, but depends on run-time sizes or on the graph's `inputs`."""
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from onnx import NodeProto
 
 from te.errors import Error
-from tensorc.onnx.errors import ModelError, UnknownValueError, UnsupportedError
+from tensorc.onnx.errors import MissingError, ModelError, UnknownValueError, UnsupportedError
 from tensorc.onnx.ordering import label
 
 
@@ -32,7 +32,9 @@ class Failures:
             elif isinstance(error, UnsupportedError):
                 unsupported.append(f"{places[0]}{more}: {error}")
         if unsupported:
-            raise UnsupportedError("\n  ".join(("the model is not supported:", *unsupported)))
+            is_final = any(isinstance(error, MissingError) for error, _ in self._found.values())
+            kind = MissingError if is_final else UnsupportedError
+            raise kind("\n  ".join(("the model is not supported:", *unsupported)))
         if unknown:
             raise UnknownValueError("\n".join(unknown), inputs)
         for error, places in self._found.values():

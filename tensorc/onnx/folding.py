@@ -17,15 +17,18 @@ from te import dtypes, node
 from te.declare import axes_for, constant
 from te.dtypes import Array
 from te.evaluator import evaluate
-from te.expr import Expr, as_index, from_index, operate
+from te.expr import Expr, Size, as_index, as_size, from_index, operate
 from te.index import Index, Var, row_major
 from te.interpret import interpret
 from te.node import Node, Op
 from te.signature import sizes_of
-from te.tensor import Compute, Constant, Operation, Placeholder, Tensor
+from te.sizes import size
+from te.tensor import Compute, Constant, Operation, Placeholder, Program, Tensor, operations
+from tensorc.onnx.errors import UnsupportedError
 
 # Enough for the pads of any shape. Floats matter only as scales and scalars.
 _MOST_INTEGERS, _MOST_FLOATS = 64, 8
+_MOST_EVALUATED = 2**28
 
 
 class Known(Tensor):
@@ -47,6 +50,7 @@ class Folder:
         self._sources: dict[Operation, frozenset[Tensor | Var]] = {}
         self._elements: dict[Tensor, tuple[Node, ...]] = {}
         self._folded: dict[tuple[Any, ...], Tensor] = {}
+        self._sizes: dict[Node, Size] = {}
 
     def folded(self, tensor: Tensor, name: str) -> Tensor:
         """`tensor`, or its known elements in place of the stages that gave them."""
@@ -72,11 +76,19 @@ class Folder:
             return tensor.op.array
         if elements is not None:
             return _as_array(tensor, elements)
-        return None if self._sources[tensor.op] else np.asarray(evaluate([], tensor))
+        if self._sources[tensor.op]:
+            return None
+        if not all(_fits(op.dims, _MOST_EVALUATED) for op in operations([tensor])):
+            raise UnsupportedError(f"{tensor!r} is too large to compute while the model loads")
+        return np.asarray(evaluate([], tensor))
 
-    def is_constant(self, tensor: Tensor) -> bool:
-        self._visit(tensor.op)
-        return not self._sources[tensor.op]
+    def size(self, element: Node) -> Size:
+        """An element as an integer. Each call works out what the index algebra cannot hold."""
+        if (index := as_size_index(element)) is not None:
+            return as_size(index)
+        if element not in self._sizes:
+            self._sizes[element] = size(Expr(node.cast(element, dtypes.INT64)), "extent")
+        return self._sizes[element]
 
     def placeholders(self, tensor: Tensor) -> list[Tensor]:
         """The inputs whose data the tensor depends on."""
@@ -104,6 +116,9 @@ class Folder:
         op = tensor.op
         if isinstance(op, Constant):
             return tuple(_literal(value, tensor.dtype) for value in op.array.flat)
+        if isinstance(op, Program):
+            values = None if self._sources[op] else evaluate([], tensor).flat
+            return None if values is None else tuple(_literal(x, tensor.dtype) for x in values)
         if not isinstance(op, Compute) or any(r.holds is not node.TRUE for r in op.requirements):
             return None
         elements = []

@@ -22,8 +22,9 @@ from te.declare import constant, placeholder, var
 from te.expr import Size
 from te.tensor import Tensor
 from tensorc.onnx import schemas, weights
+from tensorc.onnx.agreement import agreed
 from tensorc.onnx.converters import Node, Padded, Results, find_converter
-from tensorc.onnx.errors import ModelError, UnsupportedError
+from tensorc.onnx.errors import MissingError, ModelError, UnsupportedError
 from tensorc.onnx.failures import Failures
 from tensorc.onnx.folding import Folder
 from tensorc.onnx.functions import Functions, with_attributes
@@ -130,10 +131,10 @@ class Importer:
             inputs = [self._value(name, scope) for name in node.input]
             return self.call(function, defaults, node, inputs, scope)
         if domain not in scope.opsets:
-            raise UnsupportedError(f"the model imports no opset for the domain {domain!r}")
+            raise MissingError(f"the model imports no opset for the domain {domain!r}")
         schema = schemas.find_schema(node.op_type, domain, scope.opsets[domain])
         if not (find_converter(schema) or schemas.has_body(schema)):
-            raise UnsupportedError("the operator is not supported")
+            raise MissingError("the operator is not supported")
         place = _Place(self, schema, node, [self._value(x, scope) for x in node.input], scope)
         if any(x is _FAILED for x in place.inputs):
             for graph in subgraphs(node):
@@ -164,7 +165,7 @@ class Importer:
             node = weights.with_norm(layer, node) or node
         convert = find_converter(node.schema)
         assert convert is not None
-        results = convert(node)
+        results = convert(agreed(node))
         is_layer = node.operator in weights.LAYERS and isinstance(results, Tensor)
         if is_layer and place.scope.readers[proto.output[0]] == 1:
             self._layers[results] = node

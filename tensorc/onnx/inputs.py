@@ -11,7 +11,7 @@ from te.declare import placeholder, var
 from te.errors import ShapeError
 from te.expr import Size, as_index, as_size
 from te.tensor import Tensor
-from tensorc.onnx.errors import UnsupportedError
+from tensorc.onnx.errors import MissingError
 from tensorc.onnx.reading import as_dtype
 
 Shapes: TypeAlias = "Mapping[str, Size | Sequence[Size]]"
@@ -53,14 +53,14 @@ def declare_inputs(infos: Sequence[ValueInfoProto], shapes: Shapes) -> dict[str,
     tensors = {}
     for name, info in by_name.items():
         if not info.type.HasField("tensor_type"):
-            raise UnsupportedError(f"the input {name!r} is not a tensor")
+            raise MissingError(f"the input {name!r} is not a tensor")
         if name not in given and not info.type.tensor_type.HasField("shape"):
             raise ShapeError(f"the model gives the input {name!r} no shape; give one in shapes=")
         declared = [extent(name, axis, d) for axis, d in enumerate(_dimensions(info))]
         try:
             dtype = as_dtype(info.type.tensor_type.elem_type)
-        except UnsupportedError as error:
-            raise UnsupportedError(f"the input {name!r}: {error}") from None
+        except MissingError as error:
+            raise MissingError(f"the input {name!r}: {error}") from None
         tensors[name] = placeholder(given.get(name, declared), dtype, name)
     return tensors
 

@@ -16,7 +16,7 @@ from te import dtypes
 from te.declare import as_dims
 from te.dtypes import Array, DType
 from te.errors import ArgumentError
-from tensorc.onnx.errors import ModelError, UnsupportedError
+from tensorc.onnx.errors import MissingError, ModelError
 
 Source: TypeAlias = "ModelProto | bytes | str | os.PathLike[str]"
 
@@ -27,7 +27,7 @@ def as_dtype(code: int) -> DType:
         raise ModelError(f"{code!r} is not one of ONNX's element types")
     dtype = onnx.helper.tensor_dtype_to_np_dtype(code)
     if dtype.name not in dtypes.NAMES:
-        raise UnsupportedError(f"the type {TensorProto.DataType.Name(code)} is not supported")
+        raise MissingError(f"the type {TensorProto.DataType.Name(code)} is not supported")
     return dtype
 
 

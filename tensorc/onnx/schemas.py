@@ -12,7 +12,7 @@ from onnx.defs import OpSchema, SchemaError, get_schema
 
 from te.tensor import Tensor
 from tensorc.onnx.converters import OLDEST
-from tensorc.onnx.errors import ModelError, UnsupportedError
+from tensorc.onnx.errors import MissingError, ModelError, UnsupportedError
 
 
 def domain_of(name: str) -> str:
@@ -26,13 +26,13 @@ def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
 @cache
 def find_schema(operator: str, domain: str, opset: int) -> OpSchema:
     if not domain and opset > onnx.defs.onnx_opset_version():
-        raise UnsupportedError(f"opset {opset} is newer than the installed onnx package")
+        raise MissingError(f"opset {opset} is newer than the installed onnx package")
     try:
         schema = get_schema(operator, opset, domain)
     except (SchemaError, TypeError):
-        raise UnsupportedError(f"the operator is not in ONNX's opset {opset}") from None
+        raise MissingError("the operator is not supported") from None
     if not domain and get_schema(operator, max(opset, OLDEST)).since_version > opset:
-        raise UnsupportedError(f"opset {opset} is too old; convert the model to {OLDEST} or later")
+        raise MissingError(f"opset {opset} is too old; convert the model to {OLDEST} or later")
     return schema
 
 

@@ -12,7 +12,7 @@ from te.dtypes import Array
 from te.errors import ArgumentError, DeclarationError, DTypeError, ShapeError
 from te.signature import Signature
 from te.tensor import Tensor
-from tensorc.onnx.errors import ModelError, UnknownValueError, UnsupportedError
+from tensorc.onnx.errors import MissingError, ModelError, UnknownValueError, UnsupportedError
 from tensorc.onnx.importer import Importer
 from tensorc.onnx.inputs import graph_inputs, is_fixed
 from tensorc.onnx.loading import convert
@@ -55,9 +55,20 @@ class Session(BackendRep):
         if set(inputs) != set(self.input_names):
             raise ArgumentError(f"expected the inputs {self.input_names}, but got {list(inputs)}")
         arrays = {name: np.asarray(inputs[name]) for name in self.input_names}
-        while (plan := self._plan(arrays)) is None:
-            pass
-        return self._outputs(*plan.run(arrays))
+        while True:
+            if plan := self._plan(arrays):
+                try:
+                    return self._outputs(*plan.run(arrays))
+                except ShapeError:  # perhaps only because an open size is 1, and must broadcast
+                    if self._fixes_shapes or not self._has_open_sizes:
+                        raise
+                    self._fix_shapes(arrays)
+
+    def _fix_shapes(self, arrays: Mapping[str, Array]) -> None:
+        """Go over to fixed shapes, unless the model does not take these at all."""
+        values = {name: x for name, x in arrays.items() if name in self._fixed}
+        convert(self._reader, {name: x.shape for name, x in arrays.items()}, values)
+        self._fixes_shapes = True
 
     def _plan(self, arrays: Mapping[str, Array] | None) -> _Plan | None:
         """The plan for these arrays, or None on learning that more of them must be fixed."""
@@ -70,6 +81,8 @@ class Session(BackendRep):
         plan = self._plans.pop(key, None)
         try:
             plan = plan or _Plan(*convert(self._reader, shapes, values), self._build)
+        except MissingError:
+            raise
         except (UnsupportedError, DeclarationError, DTypeError, ModelError, ShapeError) as error:
             needed = error.inputs if isinstance(error, UnknownValueError) else frozenset()
             if more := needed.intersection(self.input_names) - fixed:

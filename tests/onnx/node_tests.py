@@ -11,12 +11,21 @@ import tensorc
 from tests.onnx.node_cases import NodeCase, node_cases
 from tests.onnx.support import prepare
 
-# Cases whose expected values are not the only right ones, with the reason. They never count as
-# passed unless they do pass.
-DISPUTED = dict.fromkeys(
-    [f"test_training_dropout{kind}" for kind in ("", "_default", "_mask", "_default_mask")],
-    "the expected mask comes from NumPy's random generator",
-)
+# Cases whose expected values are disputed: the reason, and the absolute error that it explains.
+DISPUTED = {
+    **dict.fromkeys(
+        [f"test_training_dropout{kind}" for kind in ("", "_default", "_mask", "_default_mask")],
+        ("the expected mask comes from NumPy's random generator", np.inf),
+    ),
+    **dict.fromkeys(
+        [f"test_bernoulli{a}{b}" for a in ("", "_double", "_seed") for b in ("", "_expanded")],
+        ("the expected draws come from NumPy's random generator", np.inf),
+    ),
+    **dict.fromkeys(
+        ["test_dft_inverse", "test_dft_inverse_opset19"],
+        ("rounding noise of 1.9e-7 is expected where the exact answer is 0", 2e-7),
+    ),
+}
 
 
 def run_case(case: NodeCase, target, trace=False) -> tuple[str, str]:
@@ -31,15 +40,22 @@ def run_case(case: NodeCase, target, trace=False) -> tuple[str, str]:
         cause = error.__cause__ or error
         refused = isinstance(cause, tensorc.Error) and not isinstance(cause, tensorc.CompileError)
         return "refused" if refused else "crashed", f"{type(error).__name__}: {error}"
+    mismatch = _mismatch(results, rtol, atol)
+    if mismatch and case.name in DISPUTED:
+        reason, excused = DISPUTED[case.name]
+        if excused == np.inf or not _mismatch(results, rtol, excused):
+            return "disputed", reason
+    return "wrong" if mismatch else "passed", mismatch
+
+
+def _mismatch(results, rtol, atol) -> str:
     try:
         for outputs, expected in results:
             for ours, theirs in zip(outputs, expected, strict=True):
                 _compare(ours, theirs, rtol, atol)
     except AssertionError as error:
-        if case.name in DISPUTED:
-            return "disputed", DISPUTED[case.name]
-        return "wrong", str(error)
-    return "passed", ""
+        return str(error)
+    return ""
 
 
 def _compare(ours, theirs, rtol, atol):
