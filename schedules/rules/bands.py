@@ -15,7 +15,8 @@ from schedules.rules.analysis import ceil_div, even_factor, is_fixed, length, wi
 from schedules.rules.blocking import Band
 from schedules.rules.fusion import Group, followers, has_reuse
 from schedules.rules.maps import schedule_map
-from schedules.rules.operands import own_axes
+from schedules.rules.operands import factors, own_axes
+from schedules.rules.windows import is_plain
 from schedules.stage import Stage
 from te.expr import Axis
 from te.index import Var
@@ -61,8 +62,8 @@ def _is_product(group: Group) -> bool:
     anchor = group.anchor
     if anchor is None or not forms.factors(anchor.body) or not without_units(anchor.reduce_axes):
         return False
-    has_windows = any(forms.windows(x, anchor.reducing) for x in anchor.body.args)
-    return not has_windows and all(length(*axes) > contraction.SKINNY for axes in own_axes(anchor))
+    is_direct = all(is_plain(x) or not forms.windows(x, anchor.reducing) for x in factors(anchor))
+    return is_direct and all(length(*axes) > contraction.SKINNY for axes in own_axes(anchor))
 
 
 def _chain_to(

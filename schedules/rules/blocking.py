@@ -130,6 +130,9 @@ def _plan(
     transposes = stored.stride(columns[-1]) != 1
     if transposes and result.is_pinned:
         fixed += height * width * (_TRANSPOSE if stored.stride(rows[-1]) == 1 else _GATHER)
+    elif has_constant_rows and not (is_folded or result.is_pinned):
+        # The next layer runs best along the channels, and would have to turn this one's result.
+        fixed += height * width * _GATHER
 
     strip = _strip(tile.rows, lanes, height) if transposes else tile.rows
     batch = analysis.least_length(*(loop for loop in loops if loop not in (*rows, *columns)))

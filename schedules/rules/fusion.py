@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from schedules import forms
-from schedules.rules.analysis import length, size
+from schedules.rules.analysis import is_constant, length, size
 from schedules.schedule import Schedule
 from schedules.stage import Stage
 from te import node
@@ -128,7 +128,7 @@ def has_reuse(stage: Stage) -> bool:
     is_contraction = sides is not None and all(
         (a.vars - b.vars) & axes for a, b in (sides, sides[::-1])
     )
-    return is_contraction or any(forms.windows(x, stage.reducing) for x in stage.body.args)
+    return is_contraction or any(forms.windows(x, stage.reducing) for x in sides or stage.body.args)
 
 
 def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
@@ -153,13 +153,19 @@ def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
             continue
         own = followers(stage, follows, group.shared)
         # Only a reduction is worth giving up shared axes for, and only the first one.
-        reduces = any(s.is_reduction for s in (stage, *schedule.producers(stage.inputs)))
+        reduces = any(map(_reduces_data, (stage, *schedule.producers(stage.inputs))))
         may_narrow = reduces and len(group.shared) == len(follows[result])
         if own and (len(own) == len(group.shared) or may_narrow):
             follows[stage], group.shared = own, list(own)
             group.members.append(stage)
             candidates.update(schedule.producers(stage.inputs))
     return group
+
+
+def _reduces_data(stage: Stage) -> bool:
+    """Whether it is a reduction whose terms its readers may want again, unlike a layer's weights."""
+    sides = forms.factors(stage.body) or ()
+    return stage.is_reduction and not any(is_constant(stage, [side]) for side in sides)
 
 
 def followers(

@@ -20,7 +20,7 @@ from schedules.rules.analysis import (
     without_units,
 )
 from schedules.rules.fusion import Group
-from schedules.rules.maps import schedule_inner_map
+from schedules.rules.maps import schedule_inner_map, schedule_map
 from schedules.rules.rounding import limit_rounding
 from schedules.rules.steps import arrange, in_parallel, pieces_of_each, try_repack
 from schedules.stage import Stage
@@ -28,7 +28,7 @@ from te import node
 from te.expr import Axis, Expr, from_index
 from te.node import Node, Op
 
-_UNROLLED_OPERATIONS = 256
+_UNROLLED_OPERATIONS = 128
 
 
 def try_schedule(group: Group, machine: Machine) -> bool:
@@ -43,6 +43,7 @@ def try_schedule(group: Group, machine: Machine) -> bool:
         return False
     cycles = analysis.cycles(anchor, machine)
     padded = None if is_plain(operand) else copy_padded(anchor, operand)
+    _lay_weights_along(anchor, anchor.axes[dims[-1]], machine)
     accumulators = machine.registers // 2 // len(anchor.outputs)
 
     outer, inner = ([result.axes[dim] for dim in part] for part in (dims[:-2], dims[-2:]))
@@ -88,6 +89,16 @@ def copy_padded(stage: Stage, operand: Node, last: Axis | None = None) -> Stage 
         entries.append((stride, from_index(slide.position)))
     layout = [entry for _, entry in sorted(entries, key=lambda pair: -pair[0])]
     return try_repack(stage, main.tensor, layout)
+
+
+def _lay_weights_along(stage: Stage, axis: Axis, machine: Machine) -> None:
+    """Repack what varies with the taps and along the vectors, but not from place to place."""
+    taps = without_units(analysis.reduce_loops(stage))
+    for walk in analysis.reads(stage)[1:]:
+        if walk.uses(axis) and walk.stride(axis) > 1:
+            others = [loop for loop in stage.axes if walk.uses(loop) and loop != axis]
+            if copy := try_repack(stage, walk.tensor, [*others, *filter(walk.uses, taps), axis]):
+                schedule_map(copy, machine)
 
 
 def _tile_sides(axes: Sequence[Axis], accumulators: int, lanes: int) -> list[int]:
