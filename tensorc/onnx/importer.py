@@ -28,6 +28,7 @@ from tensorc.onnx.errors import MissingError, ModelError, UnsupportedError
 from tensorc.onnx.failures import Failures
 from tensorc.onnx.folding import Folder
 from tensorc.onnx.functions import Functions, with_attributes
+from tensorc.onnx.idioms import Idioms
 from tensorc.onnx.ordering import label, ordered, reads, subgraphs
 from tensorc.onnx.reading import Reader, as_dtype
 
@@ -59,7 +60,7 @@ class Importer:
         self.trimmed: dict[Tensor, Padded] = {}
         self._counts: dict[Tensor, Size] = {}
         self._converted: dict[tuple[Any, ...], list[Tensor | None]] = {}
-        self._layers: dict[Results, Node] = {}  # those that a batch norm may fold into
+        self._origins: dict[Tensor, Node] = {}  # the node that gave each tensor
         model = reader.model
         self._functions = Functions(model)
         given: dict[str, Any] = {name: self.folder.folded(x, name) for name, x in inputs.items()}
@@ -161,14 +162,15 @@ class Importer:
         given = {**schemas.defaults_of(schema), **{a.name: a for a in proto.attribute}}
         attributes = {name: self.reader.attribute(a) for name, a in given.items()}
         node = Node(schema, place.inputs, attributes, proto.output, self.folder, place)
-        if schema.name == "BatchNormalization" and (layer := self._layers.get(node.input(0))):
-            node = weights.with_norm(layer, node) or node
+        if schema.name == "BatchNormalization" and place.scope.readers[proto.input[0]] == 1:
+            layer = self._origins.get(node.input(0))
+            node = (layer and weights.with_norm(layer, node)) or node
         convert = find_converter(node.schema)
         assert convert is not None
-        results = convert(agreed(node))
-        is_layer = node.operator in weights.LAYERS and isinstance(results, Tensor)
-        if is_layer and place.scope.readers[proto.output[0]] == 1:
-            self._layers[results] = node
+        whole = Idioms(self._origins).find(node)
+        results = convert(agreed(node)) if whole is None else whole
+        if isinstance(results, Tensor) and results not in node.inputs:
+            self._origins[results] = node
         return results
 
     def _output(self, name: str, result: Tensor | Padded | None) -> Tensor | None:

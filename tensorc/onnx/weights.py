@@ -10,14 +10,14 @@ from te.declare import constant
 from te.dtypes import FLOAT32, FLOAT64
 from tensorc.onnx.converters import Node
 
-LAYERS = ("Conv", "ConvTranspose", "Gemm")
+_LAYERS = ("Conv", "ConvTranspose", "Gemm")
 
 
 def with_norm(layer: Node, norm: Node) -> Node | None:
     """The layer with weights that give what `norm` gives, if those are known and as accurate."""
     x = norm.input(0)
     is_inference = len(norm.outputs) == 1 and not norm.get("training_mode")
-    if not is_inference or x.dtype not in (FLOAT32, FLOAT64):
+    if layer.operator not in _LAYERS or not is_inference or x.dtype not in (FLOAT32, FLOAT64):
         return None
     weight, bias = layer.known(1), layer.known(2) if layer.has(2) else np.zeros(())
     parts = [part for position in range(1, 5) if (part := norm.known(position)) is not None]
