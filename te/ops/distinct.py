@@ -10,7 +10,7 @@ from te.expr import Expr, Size
 from te.ops.lines import Lines, check_count, flat_unless
 from te.ops.orders import order_in_rows, order_of_rows, ranks_of
 from te.ops.scans import cumsum
-from te.ops.selection import positions
+from te.ops.selection import positions, slices_at
 from te.ops.shapes import reshape
 from te.tensor import Tensor
 
@@ -58,12 +58,7 @@ def unique(
         return stop.astype(INT64) - starts[chosen[g]]
 
     first = padded(capacity, lambda g: order[starts[chosen[g]]], "first")
-
-    def value(*at: Expr) -> Expr:
-        source = x[*at[:along], first[at[along]], *at[along + 1 :]]
-        return te.if_then_else(at[along] < count[()], source, te.const(0, x.dtype))
-
-    values = te.compute((*x.shape[:along], capacity, *x.shape[along + 1 :]), value, "unique")
+    values = slices_at(x, along, first, count)
     return values, first, groups, padded(capacity, run_length, "counts"), count
 
 

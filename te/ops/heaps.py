@@ -7,6 +7,7 @@ from typing import Any
 
 import te
 from te import dtypes
+from te.body import Body
 from te.dtypes import INT64
 from te.expr import Expr, Size
 from te.ops import keys
@@ -28,7 +29,7 @@ def lowest_places(
         name="lowest",
     )
 
-    def body(p: Any, row: Expr) -> Any:
+    def body(p: Body, row: Expr) -> Any:
         # A block's lowest key is a key too, so the k-th lowest of those bounds the answer.
         heap = _Heap(p, k, te.const(dtypes.limits(key_type)[1], key_type), length)
         with p.when(k > 0):
@@ -51,7 +52,7 @@ def lowest_places(
 class _Heap:
     """The `size` lowest pairs of a key and a place that were offered. The root is the highest."""
 
-    def __init__(self, p: Any, size: Size, bound: Expr, nowhere: Size):
+    def __init__(self, p: Body, size: Size, bound: Expr, nowhere: Size):
         self.p, self.size, self.nowhere = p, size, nowhere
         self.keys = p.array((size,), bound.dtype, fill=bound, name="keys")
         self.places = p.array((size,), INT64, fill=nowhere, name="places")

@@ -9,6 +9,7 @@ import numpy as np
 
 import te
 from te import dtypes
+from te.body import Array, Body
 from te.dtypes import INT32, INT64, UINT32
 from te.expr import Expr, Size
 from te.tensor import Tensor
@@ -20,7 +21,7 @@ _SORT_OF_GROUP = (
 )  # Batcher's
 _SIDE_BY_SIDE = 16  # rows that share a step
 _SHORT = 32  # up to this length, comparing is quicker than counting digits even in a lone row
-_NETWORK_BYTES = 8192  # of the longest row for which the network is quicker
+_NETWORK = {1: 256, 2: 2048, 4: 4096, 8: 512}  # the longest rows that it suits, by bytes of a key
 _LONG = 2**14  # from this length on, fewer passes are worth larger tables
 
 
@@ -29,29 +30,35 @@ def sort_rows(keys: Tensor, sorted_bits: int = 0) -> Tensor:
     rows, length = keys.dims
     if length.hi <= 1:
         return keys
-    is_wide = rows.hi >= _SIDE_BY_SIDE and length.hi * keys.dtype.itemsize <= _NETWORK_BYTES
+    is_wide = rows.hi >= _SIDE_BY_SIDE and length.hi <= _NETWORK[keys.dtype.itemsize]
     if length.value is not None and (length.value <= _SHORT or is_wide):
         return _by_network(keys, length.value, int(min(max(rows.hi, 1), _SIDE_BY_SIDE)))
+    if rows.value == 1 and length.lo >= 2 * _LONG and keys.dtype.itemsize >= 4:
+        return _by_halves(keys, sorted_bits)
     return _by_radix(keys, sorted_bits)
+
+
+def _padded(keys: Tensor, row: Any, i: Any) -> Expr:
+    """An element of `keys`, which is padded with the highest key."""
+    return te.if_then_else(
+        (row < keys.shape[0]) & (i < keys.shape[1]), keys[row, i], _highest(keys)
+    )
+
+
+def _highest(keys: Tensor) -> Expr:
+    return te.const(dtypes.limits(keys.dtype)[1], keys.dtype)
 
 
 def _by_network(keys: Tensor, length: int, lanes: int) -> Tensor:
     """Each lane of a vector is another row, so there are no shuffles and no branches."""
     rows = keys.shape[0]
-    highest = te.const(dtypes.limits(keys.dtype)[1], keys.dtype)
-    columns = te.compute(
-        ((rows + lanes - 1) // lanes, length, lanes),
-        lambda bundle, i, lane: te.if_then_else(
-            bundle * lanes + lane < rows, keys[bundle * lanes + lane, i], highest
-        ),
-        name="columns",
-    )
+    bundles = (rows + lanes - 1) // lanes
     steps = te.constant(network(length), name="network")
 
-    def body(p: Any, bundle: Expr) -> Any:
-        work = p.array((length + 1, lanes), keys.dtype, fill=highest, name="work")
+    def body(p: Body, bundle: Expr) -> Any:
+        work = p.array((length + 1, lanes), keys.dtype, fill=_highest(keys), name="work")
         with p.range(length, name="i") as i, p.range(lanes, name="lane") as lane:
-            work[i, lane] = columns[bundle, i, lane]
+            work[i, lane] = _padded(keys, bundle * lanes + lane, i)
         with p.range(steps.shape[0], name="step") as step:
             places = [te.minimum(steps[step, k], length) for k in range(_GROUP)]
             with p.range(lanes, name="lane") as lane:
@@ -61,11 +68,10 @@ def _by_network(keys: Tensor, length: int, lanes: int) -> Tensor:
                         te.minimum(group[a], group[b]),
                         te.maximum(group[a], group[b]),
                     )
-                for place, key in zip(places, group, strict=True):
-                    work[place, lane] = key
+                p.store([work.tensor[place, lane].node for place in places], group)
         return work
 
-    done = te.program(columns.shape[:1], body, name="sort")
+    done = te.program((bundles,), body, name="sort")
     rejoined: Tensor = te.compute(keys.shape, lambda r, i: done[r // lanes, i, r % lanes], "sorted")
     return rejoined
 
@@ -109,7 +115,7 @@ def _by_radix(keys: Tensor, sorted_bits: int) -> Tensor:
     def digit(key: Expr, shift: int) -> Any:
         return (key >> shift).astype(INT32) & (2**width - 1)
 
-    def count_digits(p: Any, source: Any, target: Any) -> None:
+    def count_digits(p: Body, source: Array, target: Array) -> None:
         starts = p.array((len(shifts), 2**width), counter, name="starts")
         with p.range(length, name="i") as i:
             key = source[i]
@@ -127,7 +133,7 @@ def _by_radix(keys: Tensor, sorted_bits: int) -> Tensor:
                 target[position] = key
             source, target = target, source
 
-    def body(p: Any, row: Expr) -> Any:
+    def body(p: Body, row: Expr) -> Any:
         buffers = [p.array((length,), keys.dtype, name=name) for name in ("even", "odd")]
         result = buffers[len(shifts) % 2]
         with p.range(length, name="i") as i:
@@ -142,7 +148,34 @@ def _by_radix(keys: Tensor, sorted_bits: int) -> Tensor:
     return done
 
 
-def _insert_each(p: Any, source: Any, target: Any, length: Size) -> None:
+def _by_halves(keys: Tensor, sorted_bits: int) -> Tensor:
+    """One long row on two cores: each sorts a half, and then merges from one end to the middle."""
+    half = (keys.shape[1] + 1) // 2
+    parts = te.compute((2, half), lambda part, i: _padded(keys, 0, part * half + i), "halves")
+    runs = _by_radix(parts, sorted_bits)
+
+    def merge(p: Body, end: Expr) -> Any:
+        merged = p.array((half,), keys.dtype, name="merged")
+        for side, step in enumerate((1, -1)):
+            with p.when(end == side):
+                left, right = (
+                    p.variable(side * (half - 1), INT64, name=n) for n in ("left", "right")
+                )
+                with p.range(half, name="i") as i:
+                    a, b = runs[0, left.value], runs[1, right.value]
+                    merged[half - 1 - i if side else i] = (te.maximum if side else te.minimum)(a, b)
+                    move = (a > b if side else a <= b).astype(INT64) * step
+                    left.value, right.value = left.value + move, right.value + step - move
+        return merged
+
+    done = te.program((2,), merge, name="merge")
+    joined: Tensor = te.compute(
+        keys.shape, lambda _, i: te.if_then_else(i < half, done[0, i], done[1, i - half]), "sorted"
+    )
+    return joined
+
+
+def _insert_each(p: Body, source: Array, target: Array, length: Size) -> None:
     hole = p.variable(0, INT64, name="hole")
     with p.range(length, name="i") as i:
         key, hole.value = source[i], i

@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from te import dtypes, node
+from te import dtypes
 from te.declare import Shape, as_dims, axes_for
 from te.dtypes import DType
 from te.errors import DeclarationError, DTypeError
-from te.expr import Axis, Expr, Size, as_expr, as_index, as_size
+from te.expr import Axis, Expr, Size, as_expr, as_size
 from te.index import product
 from te.ops.common import check_axis, check_tensors, result
 from te.ops.shapes import reshape, transpose
-from te.tensor import Requirement, Tensor
+from te.ops.views import integer, require
+from te.tensor import Tensor
 
 
 class Lines(NamedTuple):
@@ -42,16 +43,13 @@ def flat_unless(name: str, x: Tensor, axis: int | None) -> tuple[Tensor, int]:
     """`x` and `axis` counted from the front. Without an axis, `x` is flattened."""
     check_tensors(name, x)
     if axis is None:
-        return reshape(x, as_size(product(x.dims))), 0
+        return x if x.ndim == 1 else reshape(x, as_size(product(x.dims))), 0
     return x, check_axis(name, axis, x.ndim)
 
 
 def check_count(name: str, what: str, count: Any) -> None:
-    index = as_index(count)
-    if index is None or not index.is_size or index.hi < 0:
-        raise DeclarationError(
-            f"{name}: {what} must be a non-negative integer or a size, but is {count!r}"
-        )
+    if integer(name, what, count).hi < 0:
+        raise DeclarationError(f"{name}: {what} must be non-negative, but is {count!r}")
 
 
 def index_type(name: str, dtype: Any, extent: Size) -> DType:
@@ -66,12 +64,10 @@ def index_type(name: str, dtype: Any, extent: Size) -> DType:
 
 def required(condition: Any, message: str) -> Callable[..., Tensor]:
     """A `te.compute` that needs `condition` of the sizes: now if they are fixed, or at a call."""
-    holds = as_expr(condition).node
-    if holds is node.FALSE:
-        raise DeclarationError(message)
+    needed = require(message, as_expr(condition).node)
 
     def compute(shape: Shape, function: Callable[..., Expr], name: str) -> Tensor:
         axes = axes_for(as_dims(shape, name))
-        return result(name, axes, function(*map(Axis, axes)), [Requirement(holds, message)])
+        return result(name, axes, function(*map(Axis, axes)), [needed])
 
     return compute

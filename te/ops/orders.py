@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import te
+from te.body import Array, Body
 from te.dtypes import INT64, UINT32, UINT64
 from te.expr import Expr
 from te.ops import keys
@@ -42,7 +43,7 @@ def order_of_rows(ranks: Tensor) -> Tensor:
     """The lexicographic order of the rows of a matrix, by merging ever longer runs."""
     count, width = ranks.shape
 
-    def body(p: Any) -> Any:
+    def body(p: Body) -> Any:
         order, merged = (p.array((count,), INT64, name=name) for name in ("order", "merged"))
         run = p.variable(1, INT64, name="run")
         start, left, right, column = (
@@ -57,7 +58,7 @@ def order_of_rows(ranks: Tensor) -> Tensor:
                 column.value += 1
             return (column.value < width) & (ranks[a, column.value] < ranks[b, column.value])
 
-        def take(side: Any, i: Expr) -> None:
+        def take(side: Array, i: Expr) -> None:
             merged[i] = order[side.value]
             side.value += 1
 

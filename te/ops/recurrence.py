@@ -2,24 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import te
 from te import dtypes
+from te.body import Array, Body
+from te.declare import as_dims
 from te.errors import DeclarationError, DTypeError
 from te.expr import Expr, Size
 from te.ops.common import check_float, check_tensors
 from te.ops.linalg import dense
 from te.ops.scans import CHAIN
-from te.ops.sequences import checked_lengths
+from te.ops.sequences import checked_lengths, lengths_for
 from te.ops.shapes import reshape, transpose
+from te.ops.views import check_choice, conformed
 from te.tensor import Tensor
 
 DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
 _BUNDLE = 4  # sequences that share each read of a weight
-_PRODUCTS = 16  # that are added between a load and a store of the sums
+_STRIP = 8  # columns whose sums share a register
+_SUMS = 12  # registers that hold sums
 
 
 @dataclass
@@ -40,10 +46,7 @@ class Layer:
         name, x = self.name, self.x
         check_float(name, x)
         check_tensors(name, self.recurrence)
-        if self.direction not in DIRECTIONS:
-            raise DeclarationError(
-                f"{name}: the direction {self.direction!r} is not one of {list(DIRECTIONS)}"
-            )
+        check_choice(name, "the direction", self.direction, DIRECTIONS)
         if x.ndim != 3 or self.recurrence.ndim != 3:
             raise DeclarationError(f"{name}: {x!r} and {self.recurrence!r} must each have 3 axes")
         self.dtype, self.directions = x.dtype, DIRECTIONS[self.direction]
@@ -54,21 +57,19 @@ class Layer:
         self.weight = self.operand("weight", self.weight, rows, inputs)
         self.recurrence = self.operand("recurrence", self.recurrence, rows, self.width)
         self.bias = None if self.bias is None else self.operand("bias", self.bias, 2 * rows)
-        if (lengths := self.lengths) is not None:
-            check_tensors(name, lengths)
-            if not dtypes.is_integer(lengths.dtype) or lengths.shape != (self.batch,):
-                raise DeclarationError(f"{name}: {lengths!r} must be {self.batch} integers")
-            self.lengths = checked_lengths(name, lengths, self.steps)
+        if self.lengths is not None:
+            self.lengths = checked_lengths(
+                name, lengths_for(name, self.lengths, self.x, 1), self.steps
+            )
 
     def operand(self, what: str, x: Tensor, *shape: Size) -> Tensor:
         """A tensor that must have `shape` for each direction."""
         check_tensors(self.name, x)
-        if x.shape != (self.directions, *shape):
-            wanted = (self.directions, *shape)
-            raise DeclarationError(f"{self.name}: the {what} must be {wanted}, but is {x!r}")
+        wanted = (self.directions, *shape)
+        message = f"{self.name}: the {what} must be {wanted}, but is {x!r}"
         if x.dtype != self.dtype:
             raise DTypeError(f"{self.name}: the {what} must be {self.dtype}, but is {x!r}")
-        wide: Tensor = x.astype(self.x.dtype)
+        wide: Tensor = conformed(self.name, x, as_dims(wanted, what), message).astype(self.x.dtype)
         return wide
 
     def run(self, cell: Callable[[Step], None], *starts: Tensor | None) -> tuple[Tensor, ...]:
@@ -81,28 +82,21 @@ class Layer:
             else 2
         )
         initial = [None if s is None else self._state(s) for s in starts]
-        inputs, depth = self._projected(), _PRODUCTS // max(bundle, 2)
-        weights = te.compute(
-            (self.directions, (self.width + depth - 1) // depth * depth, self.gates * self.width),
-            lambda d, k, j: te.if_then_else(k < self.width, self.recurrence[d, j, k], 0),
-            name="recurrence",
-        )
+        inputs = self._projected()
 
-        def body(p: Any, d: Expr, group: Expr) -> Any:
-            step = Step(self, p, d, inputs, weights, depth)
-            step.rows = [te.minimum(group * bundle + r, self.batch - 1) for r in range(bundle)]
+        def body(p: Body, d: Expr, group: Expr) -> Any:
+            step = Step(self, p, d, inputs, group * bundle, bundle)
             step.states = [step.vectors("state") for _ in initial]
             for state, start in zip(step.states, initial, strict=True):
                 if start is not None:
-                    step.store(state, lambda r, j, start=start: start[d, step.rows[r], j])
+                    with step.each() as (r, j):
+                        state[r, j] = start[d, step.row(r), j]
             history = p.array((self.steps, bundle, self.width), self.x.dtype, name="history")
             with p.range(self.steps, name="step") as count:
-                is_reverse = (self.direction == "reverse") | (d == 1)
-                step.time = te.if_then_else(is_reverse, self.steps - 1 - count, count)
+                step.count = count
                 cell(step)
-                for r in range(bundle):
-                    with p.when(step.is_running(r)), p.range(self.width, name="j") as j:
-                        history[step.time, r, j] = step.states[0][r, j]
+                with step.each(running=True) as (r, j):
+                    history[step.time, r, j] = step.states[0][r, j]
             return history, *step.states
 
         grid = (self.directions, (self.batch + bundle - 1) // bundle)
@@ -140,69 +134,89 @@ class Layer:
         return transpose(x, (1, 0, 2)) if self.batch_first else x
 
 
+@dataclass
 class Step:
     """One step of a bundle of sequences in one direction. `r` is a place in the bundle."""
 
-    rows: list[Expr]  # where each is in the batch
-    states: list[Any]
-    time: Expr
+    layer: Layer
+    p: Body
+    direction: Expr
+    inputs: Tensor
+    first_row: Expr  # of the batch
+    bundle: int
+    count: Expr = field(init=False)  # of the steps before this one
+    states: list[Array] = field(init=False)
 
-    def __init__(
-        self, layer: Layer, p: Any, direction: Expr, inputs: Tensor, weights: Tensor, depth: int
-    ):
-        self.layer, self.p, self.direction = layer, p, direction
-        self.inputs, self.weights, self.depth = inputs, weights, depth
+    @property
+    def time(self) -> Any:
+        if self.layer.direction == "forward":
+            return self.count
+        backward = self.layer.steps - 1 - self.count
+        if self.layer.direction == "reverse":
+            return backward
+        return te.if_then_else(self.direction == 0, self.count, backward)
 
-    def vectors(self, name: str) -> Any:
-        """A new array with a row as long as a state for each sequence, padded with zeros."""
-        return self.p.array((len(self.rows), self.weights.shape[1]), self.inputs.dtype, name=name)
+    def row(self, r: Expr) -> Expr:
+        """A bundle that runs past the batch repeats its last sequence."""
+        return te.minimum(self.first_row + r, self.layer.batch - 1)
 
-    def input(self, r: int, gate: int, j: Expr) -> Expr:
-        return self.inputs[self.time, self.rows[r], self.direction, gate * self.layer.width + j]
+    def input(self, r: Expr, gate: int, j: Expr) -> Expr:
+        return self.inputs[self.time, self.row(r), self.direction, gate * self.layer.width + j]
 
-    def is_running(self, r: Any) -> Any:
-        lengths = self.layer.lengths
-        return True if lengths is None else self.time < lengths[self.rows[r]]
+    def vectors(self, name: str) -> Array:
+        """A new array with a row as long as a state for each sequence."""
+        return self.p.array((self.bundle, self.layer.width), self.inputs.dtype, name=name)
 
-    def store(self, array: Any, formula: Callable[..., Any]) -> None:
-        for r in range(len(self.rows)):
-            with self.p.range(self.layer.width, name="j") as j:
-                array[r, j] = formula(r, j)
+    @contextmanager
+    def each(self, *, running: bool = False) -> Iterator[tuple[Expr, Expr]]:
+        """A loop over the elements of such an array, or only for sequences that have not ended."""
+        lengths = self.layer.lengths if running else None
+        with (
+            self.p.range(self.bundle, name="r") as r,
+            self.p.when(True if lengths is None else self.time < lengths[self.row(r)]),
+            self.p.range(self.layer.width, name="j") as j,
+        ):
+            yield r, j
 
-    def advance(self, formula: Callable[[int, Expr], Sequence[Expr]]) -> None:
-        """Give new states to the sequences that have not ended."""
-        for r in range(len(self.rows)):
-            with self.p.when(self.is_running(r)), self.p.range(self.layer.width, name="j") as j:
-                for state, value in zip(self.states, formula(r, j), strict=True):
-                    state[r, j] = value
+    def advance(self, formula: Callable[[Expr, Expr], Sequence[Expr]]) -> None:
+        """Assign all the new states at once."""
+        with self.each(running=True) as (r, j):
+            self.p.store([state.tensor[r, j].node for state in self.states], formula(r, j))
 
-    def recur(self, source: Any, gates: range) -> Callable[[int, int, Expr], Expr]:
+    def recur(self, source: Array, gates: range) -> Callable[[Expr, int, Expr], Expr]:
         """Multiply `source` by the recurrence of `gates`, plus its bias. Read it like `input`."""
-        p, layer, d, depth = self.p, self.layer, self.direction, self.depth
-        bundle, first, count = (
-            range(len(self.rows)),
-            gates[0] * layer.width,
-            len(gates) * layer.width,
-        )
-        total, part = (
-            p.array((len(bundle), count), self.inputs.dtype, name=n) for n in ("sums", "part")
-        )
-        with p.range(count, name="j") as j:
-            for r in bundle:
-                own = layer.gates * layer.width + first + j
-                total[r, j] = 0 if layer.bias is None else layer.bias[d, own]
-        groups, chain = self.weights.shape[1] // depth, CHAIN // depth
-        with p.range((groups + chain - 1) // chain, name="chain") as c:
-            with p.range(te.minimum(chain, groups - c * chain), name="k") as k:
-                ks = [(c * chain + k) * depth + u for u in range(depth)]
-                factors = [[source[r, k] for k in ks] for r in bundle]
-                with p.range(count, name="j") as j:
-                    for r in bundle:
-                        value = part[r, j]
-                        for factor, k in zip(factors[r], ks, strict=True):
-                            value = te.fma(factor, self.weights[d, k, first + j], value)
-                        part[r, j] = value
+        p, layer, d, dtype = self.p, self.layer, self.direction, self.inputs.dtype
+        width, bundle = layer.width, range(self.bundle)
+        first, count, strips = gates[0] * width, len(gates) * width, _SUMS // len(bundle)
+        tiles = (count + strips * _STRIP - 1) // (strips * _STRIP)
+        places = list(itertools.product(bundle, range(strips)))
+
+        def column(tile: Expr, strip: Any, j: Expr) -> Any:
+            return (tile * strips + strip) * _STRIP + j
+
+        def weight(d: Expr, tile: Expr, k: Expr, strip: Expr, j: Expr) -> Expr:
+            n = column(tile, strip, j)
+            return te.if_then_else(n < count, layer.recurrence[d, first + n, k], 0)
+
+        weights = te.compute((layer.directions, tiles, width, strips, _STRIP), weight, "weights")
+        total = p.array((len(bundle), tiles * strips * _STRIP), dtype, name="total")
+        if layer.bias is not None:
             with p.range(count, name="j") as j:
                 for r in bundle:
-                    total[r, j], part[r, j] = total[r, j] + part[r, j], 0
-        return lambda r, gate, j: total[r, gate * layer.width - first + j]
+                    total[r, j] = layer.bias[d, layer.gates * width + first + j]
+        with (
+            p.range(tiles, name="tile") as turn,
+            p.range((width + CHAIN - 1) // CHAIN, name="chain") as chain,
+        ):
+            # Every other step goes backwards, and so starts on weights that are still in the cache.
+            tile = turn + self.count % 2 * (tiles - 1 - 2 * turn)
+            sums = {place: p.array((_STRIP,), dtype, name="sum") for place in places}
+            with p.range(te.minimum(CHAIN, width - chain * CHAIN), name="k") as step:
+                k = chain * CHAIN + step
+                with p.range(_STRIP, name="j") as j:
+                    for (r, strip), part in sums.items():
+                        part[j] = te.fma(source[r, k], weights[d, tile, k, strip, j], part[j])
+            for (r, strip), part in sums.items():
+                with p.range(_STRIP, name="j") as j:
+                    total[r, column(tile, strip, j)] += part[j]
+        return lambda r, gate, j: total[r, gate * width - first + j]

@@ -82,15 +82,16 @@ def gru(
         (f, g), (h,) = choose(step), step.states
         past = step.recur(h, range(3 if linear_before_reset else 2))
 
-        def gate(r: int, number: int, j: Expr) -> Expr:
+        def gate(r: Expr, number: int, j: Expr) -> Expr:
             return f(step.input(r, number, j) + past(r, number, j))
 
         if not linear_before_reset:
             reset = step.vectors("reset")
-            step.store(reset, lambda r, j: gate(r, 1, j) * h[r, j])
+            with step.each() as (r, j):
+                reset[r, j] = gate(r, 1, j) * h[r, j]
             after_reset = step.recur(reset, range(2, 3))
 
-        def update(r: int, j: Expr) -> list[Expr]:
+        def update(r: Expr, j: Expr) -> list[Expr]:
             kept = gate(r, 1, j) * past(r, 2, j) if linear_before_reset else after_reset(r, 2, j)
             z = gate(r, 0, j)
             return [(1 - z) * g(step.input(r, 2, j) + kept) + z * h[r, j]]
@@ -133,7 +134,7 @@ def lstm(
         (squash, propose, emit), (h, c) = choose(step), step.states
         past = step.recur(h, range(4))
 
-        def update(r: int, j: Expr) -> list[Expr]:
+        def update(r: Expr, j: Expr) -> list[Expr]:
             def gate(number: int, seen: Expr) -> Expr:
                 total = step.input(r, number, j) + past(r, number, j)
                 if peeps is not None:

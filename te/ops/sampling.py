@@ -11,16 +11,18 @@ import numpy as np
 
 import te
 from te import dtypes
+from te.body import Body
 from te.declare import Shape, as_dims
 from te.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
 from te.errors import DeclarationError, DTypeError
 from te.expr import Expr, Size, as_size
-from te.index import ONE, product
+from te.index import product
 from te.ops.common import check_float, widened
 from te.ops.lines import Lines, check_count, index_type
 from te.ops.scans import cumsum
 from te.ops.shapes import reshape
 from te.ops.threefry import Words, threefry
+from te.ops.views import check_choice, scalar
 from te.tensor import Tensor
 
 __all__ = ["bernoulli", "dropout", "fill", "multinomial", "random_normal", "random_uniform"]
@@ -69,7 +71,8 @@ def random_normal(
 ) -> Tensor:
     """Normally distributed floats, by Box and Muller's transform. `seed` is as in `random_uniform`.
 
-    Targets agree up to the rounding of `log` and `cos`.
+    Each comes from two 31-bit numbers, in float64 too. Targets agree up to the rounding of
+    `log` and `cos`.
     """
     name, target = "random_normal", dtypes.as_dtype(dtype)
     _check_numbers(name, mean=mean, deviation=deviation)
@@ -112,7 +115,7 @@ def dropout(
     check_float("dropout", x)
     message = f"dropout: the rate must be at least 0 and less than 1, but is {rate!r}"
     if isinstance(rate, Tensor):
-        given = _only("dropout", "rate", rate).astype(dtypes.accumulator(x.dtype))
+        given = scalar("dropout", "the rate", rate, dtypes.accumulator(x.dtype))
         share: Any = te.checked(given, (given >= 0) & (given < 1), message)
     elif isinstance(rate, Real) and 0 <= rate < 1:
         share = float(rate)
@@ -157,7 +160,7 @@ def multinomial(logits: Tensor, num_samples: Size, *, seed: Seed, dtype: Any = "
     running = cumsum(te.compute(x.shape, weight, "weight"), 1, INT64)
     draws = _generate(name, (rows, num_samples), seed, lambda words: _joined(words) >> 1)
 
-    def search(p: Any, i: Expr, sample: Expr) -> Any:
+    def search(p: Body, i: Expr, sample: Expr) -> Any:
         total = running[i, classes - 1]
         total = te.checked(total, total > 0, f"{name}: a row of {logits!r} has no finite logit")
         point = p.variable(draws[i, sample].astype(INT64) % total, INT64, name="point")
@@ -190,13 +193,12 @@ def fill(
     - `"random_normal"`: with the mean `p0` and the deviation `p1`, with a `seed`.
     """
     generators = {"random_uniform": random_uniform, "random_normal": random_normal}
+    check_choice("fill", "the method", method, ("eye", *generators))
     if method == "eye":
         if len(as_dims(shape, "fill")) < 2:
             raise DeclarationError(f"fill: 'eye' needs two axes or more, but the shape is {shape}")
         ones: Tensor = te.compute(shape, lambda *at: (at[-2] == at[-1]).astype(dtype), "fill")
         return ones
-    if method not in generators:
-        raise DeclarationError(f"fill: the method {method!r} is not one of {['eye', *generators]}")
     if seed is None:
         raise DeclarationError(f"fill: the method {method!r} needs a seed")
     return generators[method](shape, p0, p1, seed=seed, dtype=dtype)
@@ -205,7 +207,7 @@ def fill(
 def _generate(name: str, shape: Shape, seed: Seed, formula: Callable[[Words], Any]) -> Tensor:
     """The tensor of `formula` of each position's random words."""
     if isinstance(seed, Tensor) and dtypes.is_integer(seed.dtype):
-        key = _only(name, "seed", seed).astype(UINT64)
+        key = scalar(name, "the seed", seed, UINT64)
     elif isinstance(seed, int | np.integer) and -(2**63) <= seed < 2**64:
         key = te.const(int(seed) % 2**64, UINT64)
     else:
@@ -252,9 +254,3 @@ def _check_numbers(name: str, **options: Any) -> None:
     for option, value in options.items():
         if not (isinstance(value, Real) and math.isfinite(value)):
             raise DeclarationError(f"{name}: {option} must be a finite number, but is {value!r}")
-
-
-def _only(name: str, what: str, x: Tensor) -> Expr:
-    if product(x.dims) is not ONE:
-        raise DeclarationError(f"{name}: the {what} must have one element, but is {x!r}")
-    return x[(0,) * x.ndim]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -50,8 +51,8 @@ def segment_mean(x: Tensor, ids: Tensor, num_segments: Size) -> Tensor:
 def segment_prod(x: Tensor, ids: Tensor, num_segments: Size) -> Tensor:
     """The product of each segment of `segment_sum`, or 1."""
     _check("segment_prod", x, ids, num_segments)
-    total: Tensor = _fold("segment_prod", lambda a, b: a * b, 1, x, ids, num_segments)
-    return total.astype(x.dtype)  # type: ignore[no-any-return]
+    total: Tensor = _fold("segment_prod", operator.mul, 1, x, ids, num_segments).astype(x.dtype)
+    return total
 
 
 def segment_max(x: Tensor, ids: Tensor, num_segments: Size) -> Tensor:
@@ -98,18 +99,18 @@ def _finite_limits(dtype: DType) -> tuple[float, float]:
 def _counts(ids: Tensor, count: Size) -> Tensor:
     dtype = INT32 if product(ids.dims).hi < 2**31 else INT64
     ones = te.compute(ids.shape, lambda *at: te.const(1, dtype), "ones")
-    return _fold("counts", lambda a, b: a + b, 0, ones, ids, count)
+    return _fold("counts", operator.add, 0, ones, ids, count)
 
 
 def _sums(name: str, x: Tensor, ids: Tensor, count: Size) -> Tensor:
     if dtypes.accumulator(x.dtype) != FLOAT32 or product(ids.dims).hi <= CHAIN:
-        return _fold(name, lambda a, b: a + b, 0, x, ids, count)
+        return _fold(name, operator.add, 0, x, ids, count)
     zeros = _start(0, x, ids, count)
     totals: tuple[Tensor, Tensor] = te.scatter(
         (zeros, zeros),
         x.shape,
-        _update(x, ids, count, lambda value: (value, value)),
-        combine=lambda old, new: compensated_add(old, new[0]),
+        _update(x, ids, count),
+        combine=compensated_add,
         name=name,
     )
     return totals[0]
@@ -124,7 +125,7 @@ def _fold(
     count: Size,
 ) -> Tensor:
     """Each segment combined in order, in the type that `x` is accumulated in."""
-    update = _update(x, ids, count, lambda value: value)
+    update = _update(x, ids, count)
     base = _start(start, x, ids, count)
     folded: Tensor = te.scatter(base, x.shape, update, combine=combine, name=name)
     return folded
@@ -136,9 +137,9 @@ def _start(value: float, x: Tensor, ids: Tensor, count: Size) -> Tensor:
     return filled
 
 
-def _update(x: Tensor, ids: Tensor, count: Size, form: Callable[[Expr], Any]) -> Callable[..., Any]:
+def _update(x: Tensor, ids: Tensor, count: Size) -> Callable[..., Any]:
     def update(*at: Expr) -> Any:
         segment = ids[at[: ids.ndim]].astype(INT64)
-        return (segment, *at[ids.ndim :]), form(widened(x[at])), (segment >= 0) & (segment < count)
+        return (segment, *at[ids.ndim :]), widened(x[at]), (segment >= 0) & (segment < count)
 
     return update

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import te
-from te.dtypes import BOOL, INT32, INT64
+from te.body import Body
+from te.dtypes import BOOL, INT32, INT64, DType
 from te.errors import DeclarationError
-from te.expr import Expr, Size, as_size
+from te.expr import Expr, Size, Value, as_size
 from te.index import minimum, product
 from te.ops.common import check_tensors
 from te.ops.lines import check_count, flat_unless
@@ -30,15 +32,11 @@ def compress(
     capacity = x.shape[along] if capacity is None else capacity
     check_count("compress", "capacity", capacity)
     length = as_size(minimum(x.dims[along], condition.dims[0]))
-    places, count = positions(te.compute(length, lambda i: condition[i], "condition"), capacity)
-
-    def element(*at: Expr) -> Expr:
-        source = x[*at[:along], places[at[along]], *at[along + 1 :]]
-        return te.if_then_else(at[along] < count[()], source, te.const(0, x.dtype))
-
-    return te.compute(
-        (*x.shape[:along], capacity, *x.shape[along + 1 :]), element, "compress"
-    ), count
+    mask = te.compute(length, lambda i: condition[i], "condition")
+    if x.ndim == 1:
+        return _packed(mask, lambda i: x[i], x.dtype, capacity)
+    places, count = positions(mask, capacity)
+    return slices_at(x, along, places, count), count
 
 
 def nonzero(x: Tensor, *, capacity: Size | None = None) -> tuple[Tensor, Tensor]:
@@ -65,17 +63,38 @@ def nonzero(x: Tensor, *, capacity: Size | None = None) -> tuple[Tensor, Tensor]
 
 def positions(mask: Tensor, capacity: Size) -> tuple[Tensor, Tensor]:
     """The first `capacity` positions where a vector is nonzero, then zeros; and their count."""
-    dtype = INT32 if mask.dims[0].hi < 2**31 else INT64
+    return _packed(mask, lambda i: i, INT32 if mask.dims[0].hi < 2**31 else INT64, capacity)
 
-    def body(p: Any) -> Any:
-        places = p.array((capacity + 1,), dtype, name="places")
-        count = p.variable(0, INT64, name="count")
-        # Every position is written, and one that is not wanted is overwritten: there is no branch.
+
+def slices_at(x: Tensor, axis: int, places: Tensor, count: Tensor) -> Tensor:
+    """The slices of `x` at the first `count` of `places`, and zeros for the others."""
+
+    def element(*at: Expr) -> Expr:
+        source = x[*at[:axis], places[at[axis]], *at[axis + 1 :]]
+        return te.if_then_else(at[axis] < count[()], source, te.const(0, x.dtype))
+
+    kept: Tensor = te.compute(
+        (*x.shape[:axis], *places.shape, *x.shape[axis + 1 :]), element, "kept"
+    )
+    return kept
+
+
+def _packed(
+    mask: Tensor, value_at: Callable[[Expr], Expr], dtype: DType, capacity: Size
+) -> tuple[Tensor, Tensor]:
+    def body(p: Body) -> Any:
+        kept, count = p.array((capacity,), dtype, name="kept"), p.variable(0, INT64, name="count")
+
+        def write(value: Value) -> None:
+            with p.when((count.value >= 0) & (count.value < capacity)):
+                kept[count.value] = value
+
+        # Every value is written, and an unwanted one overwritten, so no branch is mispredicted.
         with p.range(mask.shape[0], name="i") as i:
-            places[te.minimum(count.value, capacity)] = i.astype(dtype)
+            write(value_at(i))
             count.value += mask[i].astype(BOOL).astype(INT64)
-        places[te.minimum(count.value, capacity)] = 0
-        return places, count
+        write(0)
+        return kept, count
 
-    places, count = te.program((), body, name="positions")
-    return te.compute(capacity, lambda i: places[i], "positions"), count
+    packed: tuple[Tensor, Tensor] = te.program((), body, name="packed")
+    return packed

@@ -16,6 +16,7 @@ from te.ops.common import check_axis, check_tensors, widened
 from te.ops.linalg import dense
 from te.ops.lines import required
 from te.ops.shapes import reshape, transpose
+from te.ops.views import conformed, scalar
 from te.tensor import Tensor
 
 __all__ = ["cache_conv1d", "cache_matmul", "fsmn", "reverse_sequence", "sequence_mask"]
@@ -27,8 +28,8 @@ def reverse_sequence(x: Tensor, lengths: Tensor, *, axis: int = 1, batch_axis: i
     The later steps stay. A length that is negative or past the axis raises `BoundsError`.
     """
     name = "reverse_sequence"
-    axis, batch_axis = _sequence_axes(name, x, lengths, axis, batch_axis)
-    valid = checked_lengths(name, lengths, x.shape[axis])
+    axis, batch_axis = _sequence_axes(name, x, axis, batch_axis)
+    valid = checked_lengths(name, lengths_for(name, lengths, x, batch_axis), x.shape[axis])
 
     def element(*at: Expr) -> Expr:
         t, length = at[axis], valid[at[batch_axis]]
@@ -54,8 +55,9 @@ def sequence_mask(
     check_tensors(name, x)
     if batch_axis is None:
         batch_axis = 1 if check_axis(name, axis, x.ndim) == 0 else 0
-    axis, batch_axis = _sequence_axes(name, x, lengths, axis, batch_axis)
-    blank = te.const(mask_value, x.dtype)
+    axis, batch_axis = _sequence_axes(name, x, axis, batch_axis)
+    lengths = lengths_for(name, lengths, x, batch_axis)
+    blank = scalar(name, "mask_value", mask_value, x.dtype)
     masked: Tensor = te.compute(
         x.shape, lambda *at: te.if_then_else(at[axis] < lengths[at[batch_axis]], x[at], blank), name
     )
@@ -177,17 +179,20 @@ def checked_lengths(name: str, lengths: Tensor, steps: Any) -> Tensor:
     return te.elementwise(valid, lengths, name="lengths")
 
 
-def _sequence_axes(
-    name: str, x: Tensor, lengths: Tensor, axis: int, batch_axis: int
-) -> tuple[int, int]:
-    check_tensors(name, x, lengths)
+def lengths_for(name: str, lengths: Tensor, x: Tensor, batch_axis: int) -> Tensor:
+    """`lengths`, which must have an integer for each sequence of `x`."""
+    check_tensors(name, lengths)
+    if not dtypes.is_integer(lengths.dtype):
+        raise DTypeError(f"{name}: the lengths must be integers, but are {lengths!r}")
+    message = f"{name}: {lengths!r} must have a length for each of {x.shape[batch_axis]} sequences"
+    return conformed(name, lengths, [x.dims[batch_axis]], message)
+
+
+def _sequence_axes(name: str, x: Tensor, axis: int, batch_axis: int) -> tuple[int, int]:
+    check_tensors(name, x)
     time, batch = check_axis(name, axis, x.ndim), check_axis(name, batch_axis, x.ndim)
     if time == batch:
         raise DeclarationError(f"{name}: axis {axis} and batch_axis {batch_axis} are the same axis")
-    if not dtypes.is_integer(lengths.dtype):
-        raise DTypeError(f"{name}: the lengths must be integers, but are {lengths!r}")
-    if lengths.dims != (x.dims[batch],):
-        raise DeclarationError(f"{name}: {lengths!r} must be as long as axis {batch} of {x!r}")
     return time, batch
 
 

@@ -81,6 +81,7 @@ for kind in GATES:
     layer(kind, both, direction="bidirectional", lengths=lengths, hidden=data(2, 5, 3), clip=0.8)
 layer("rnn", operands("rnn", steps=0), hidden=data(1, 2, 3))
 layer("rnn", operands("rnn", batch=0))
+layer("rnn", operands("rnn"), hidden=data(1, 2, 3), sizes={"x": ".a.", "hidden": ".b."})
 layer("rnn", operands("rnn", dtype="float64"), sizes={"x": "t.."})
 layer("rnn", dict(list(operands("rnn", 2, 1, 131).items())[:3]))
 layer(
@@ -108,6 +109,6 @@ failure(
     n=array([1, 4], "int32"),
 )
 refusal("lstm(x, w, r)", r"weight must be \(1, 12, 2\)", **operands("gru"))
-refusal("gru(x, w, r, direction='both')", "is not one of", **operands("gru"))
+refusal("gru(x, w, r, direction='both')", "must be one of", **operands("gru"))
 refusal("gru(x, w, r, activations=[te.tanh])", "must be 2 functions", **operands("gru"))
 refusal("rnn(x, w, r, clip=0)", "positive", **operands("rnn"))

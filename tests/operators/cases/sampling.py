@@ -65,7 +65,7 @@ case("random_uniform(99, -2, 2, seed=5, dtype='int8')", verify=takes(-2, -1, 0, 
 refusal("random_uniform(3, 1, 1, seed=0)", "no float32 value lies")
 refusal("random_uniform(3, 0, 300, seed=0, dtype='uint8')", "not a range of uint8")
 refusal("random_uniform(3, seed=0.5)", "a seed is a 64-bit integer")
-refusal("random_uniform(3, seed=s)", "one element", s=data(2, dtype="int32"))
+refusal("random_uniform(3, seed=s)", "one number", s=data(2, dtype="int32"))
 
 for dtype in ("float32", "float64", "float16"):
     case(
@@ -162,5 +162,5 @@ row(
 case(FILL, shape=(50, 99), method="random_normal", **options, verify=follows(stats.norm(2, 5)))
 case("fill((2, 3, 4), 'eye', dtype='int8')", lambda: np.stack([np.eye(3, 4, dtype="int8")] * 2))
 refusal("fill(3, 'eye')", "two axes")
-refusal("fill(3, 'ones')", "is not one of")
+refusal("fill(3, 'ones')", "must be one of")
 refusal("fill(3, 'random_normal')", "needs a seed")

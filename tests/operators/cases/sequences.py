@@ -39,7 +39,7 @@ case(REVERSE, reversed_steps, x=data(2, 0), lengths=ints(0, 0))
 for length in (-1, 4):
     failure(REVERSE, BoundsError, "from 0 to 3", x=data(1, 3), lengths=ints(length))
 refusal("reverse_sequence(x, n, axis=0)", "the same axis", x=data(1, 3), n=ints(1))
-refusal(REVERSE, "as long as axis 0", x=data(2, 3), lengths=ints(1))
+refusal(REVERSE, "each of 2 sequences", x=data(2, 3), lengths=ints(1))
 
 MASK = "sequence_mask(x, lengths, mask_value, axis=axis)"
 row(

@@ -75,7 +75,7 @@ case("top_k(x, k)", top, x=data(2, 0), k=0)
 case("top_k(x, k)", top, x=data(2, 101), k=9, sizes={"x": "mn"})
 case("top_k(x, x.shape[1])", lambda x: top(x, 37), x=ties(2, 37), sizes={"x": ".n"})
 refusal("top_k(x, 4)", "k is 4, which is more", x=data(3))
-refusal("top_k(x, 1.5)", "k must be a non-negative integer", x=data(3))
+refusal("top_k(x, 1.5)", "k takes integers", x=data(3))
 failure("top_k(x, 4)", ShapeError, "k is 4, which is more", x=data(3), sizes={"x": "n"})
 
 

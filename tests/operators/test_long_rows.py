@@ -1,0 +1,63 @@
+"""Scans, sorts and generators at lengths that are too much for the evaluator."""
+
+import numpy as np
+import pytest
+
+import tensorc
+from te.ops.key_sorts import network
+from te.ops.threefry import threefry
+from tensorc import ops, te
+from tests.operators.cases.sorting import order, top
+
+random = np.random.default_rng(0)
+
+
+def test_the_network_sorts_every_length():
+    for length in (*range(2, 70), 127, 129, 300, 513, 1100):
+        # A network that sorts all rows of zeros and ones sorts everything.
+        keys = random.random((length + 1, 200)) < np.linspace(0, 1, 200)
+        keys[length] = True
+        expected = np.sort(keys, 0)
+        for group in network(length):
+            keys[group] = np.sort(keys[group], 0)
+        np.testing.assert_array_equal(keys, expected)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"),
+    [((40_001,), "float32"), ((33_000,), "int64"), ((2, 70_001), "int16"), ((19, 500), "float32")],
+)
+def test_long_sorts(shape, dtype, target):
+    values = (random.standard_normal(shape) * 3000).round().astype(dtype)
+    x = te.placeholder(shape, dtype)
+    kernel = tensorc.build([x], [ops.sort(x), ops.argsort(x), *ops.top_k(x, 30)], target)
+    expected = np.sort(values), order(values), *top(values, 30)
+    for actual, wanted in zip(kernel(values), expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted, strict=True)
+
+
+def test_long_sums_keep_their_bound(target):
+    n = te.var("n")
+    x, ids = te.placeholder((n,)), te.placeholder((n,), "uint8")
+    columns = ops.reshape(x, (n // 8, 8))
+    outputs = [ops.cumsum(x), ops.cumsum(columns, 0), ops.segment_sum(x, ids, 1)]
+    values = np.full(2**22, 0.1, "float32")
+    results = tensorc.build([x, ids], outputs, target)(values, np.zeros(len(values), "uint8"))
+    exact = values.astype("float64")
+    expected = exact.cumsum(), exact.reshape(-1, 8).cumsum(0), exact.sum()
+    for actual, wanted in zip(results, expected, strict=True):
+        np.testing.assert_allclose(actual, wanted, rtol=1e-5)
+
+
+def test_threefry_gives_the_known_answers_of_random123(target):
+    table = np.array(
+        [  # a counter, a key and the answer
+            [0, 0, 0, 0, 0x6B200159, 0x99BA4EFE],
+            [*[0xFFFFFFFF] * 4, 0x1CB996FC, 0xBB002BE7],
+            [0x243F6A88, 0x85A308D3, 0x13198A2E, 0x03707344, 0xC4923A9C, 0x483DF7A0],
+        ],
+        "uint32",
+    )
+    x = te.placeholder((3, 4), "uint32")
+    words = te.compute(3, lambda i: threefry((x[i, 2], x[i, 3]), (x[i, 0], x[i, 1])))
+    np.testing.assert_array_equal(tensorc.build([x], words, target)(table[:, :4]), table[:, 4:].T)
