@@ -47,7 +47,7 @@ def conv(
 ) -> Tensor:
     """Cross-correlate `x` (batch, channels, ...) and `weight` (outputs, channels / groups, ...).
 
-    There are 1 to 3 spatial axes, and `bias` has one value for each output channel. `stride` and
+    There is at least one spatial axis. `bias` has a value for each output channel. `stride` and
     `dilation` are an integer, or one for each spatial axis. `padding` adds zeros, and is one of:
 
     - an integer, or for each spatial axis an integer or `(before, after)`;

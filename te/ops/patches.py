@@ -66,8 +66,8 @@ def col2im(
     such an image with the same options, or that shape with its spatial axes joined into one.
     """
     columns, sizes = channels_first("col2im", columns, layout), as_dims(size, "col2im")
-    if not 1 <= len(sizes) <= 3:
-        raise DeclarationError(f"col2im: size must have 1 to 3 extents, but is {size!r}")
+    if not sizes:
+        raise DeclarationError(f"col2im: size needs at least one extent, but is {size!r}")
     taps = [Index.of(t) for t in per_axis("col2im", "kernel", kernel, len(sizes))]
     windows = slide("col2im", sizes, taps, stride, padding, dilation)
     counts = tuple(window.place.extent for window in windows)

@@ -52,9 +52,9 @@ class Phases:
         unpadded = self.output.index + before
         self.is_reached: Expr = from_index(unpadded % gap) < 1
         self.output_phase = unpadded // gap * pow(skip, -1, count) % count
-        self.output_place = (unpadded - self.output_phase * dilation) // stride - first
-        if dilation == 1:
-            self.output_place = unpadded // stride - first
+        # Without dilation the phase is just the remainder, which the division drops anyway.
+        start = unpadded if dilation == 1 else unpadded - self.output_phase * dilation
+        self.output_place = start // stride - first
 
 
 def interleave(

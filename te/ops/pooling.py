@@ -38,9 +38,9 @@ def max_pool(
 ) -> Tensor:
     """The largest element of each window, or NaN if any is. Padding never wins.
 
-    `kernel` is an integer, or one for each of the 1 to 3 spatial axes. The stride is 1 unless
-    given. With `ceil_mode` a last window may hang over the end, unless it would start past the
-    input. The other options are as in `conv`.
+    `kernel` is an integer, or one for each spatial axis. The stride is 1 unless given. With
+    `ceil_mode` a last window may hang over the end, unless it would start past the input. The
+    other options are as in `conv`.
     """
     return _Pool("max_pool", x, kernel, stride, padding, dilation, ceil_mode, layout).largest()
 

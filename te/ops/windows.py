@@ -89,13 +89,14 @@ def share_out(total: Index, rule: str) -> tuple[Index, Index]:
     return (total - half, half) if rule == "same_lower" else (half, total - half)
 
 
-def letters(sizes: Sequence[Index]) -> str:
-    return "zyx"[-len(sizes) :]
+def letters(sizes: Sequence[Index]) -> list[str]:
+    """Names for the loops over these spatial axes."""
+    return [*(f"s{axis}" for axis in range(len(sizes) - 3)), *"zyx"][-len(sizes) :]
 
 
 def spatial_rank(name: str, x: Tensor) -> int:
-    if not 3 <= x.ndim <= 5:
-        raise DeclarationError(f"{name}: {x!r} must be (batch, channels) and 1 to 3 spatial axes")
+    if x.ndim < 3:
+        raise DeclarationError(f"{name}: {x!r} needs a batch, channels and a spatial axis")
     return x.ndim - 2
 
 
