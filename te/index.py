@@ -130,6 +130,7 @@ class Index:
     def __neg__(self) -> Index:
         return self * -1
 
+    @remember
     def __sub__(self, other: Index | int) -> Index:
         return self + -other
 

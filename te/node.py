@@ -18,7 +18,7 @@ import numpy as np
 
 from te import dtypes
 from te.dtypes import BOOL, INT64, DType
-from te.index import Index, Var
+from te.index import Index, Var, remember
 from te.interning import intern
 
 
@@ -117,12 +117,14 @@ def make(
     args = tuple(args)
     if args and (simpler := _simplify(op, dtype, args, attr)):
         return simpler
-    lanes = lanes or max((arg.lanes for arg in args), default=1)
-    key = (op, dtype, args, attr, lanes)
+    lanes = lanes or (max([arg.lanes for arg in args]) if args else 1)
+    # The table must not keep operands alive, or each collection would free just one tensor of a
+    # graph. Their ids are safe to use, since the node keeps them.
+    key = (op, dtype, id(attr) if op is Op.LOAD else attr, lanes, *map(id, args))
     node = _NODES.get(key)
     if node is None:
         node = Node()
-        node.op, node.dtype, node.args, node.attr, node.lanes = key
+        node.op, node.dtype, node.args, node.attr, node.lanes = op, dtype, args, attr, lanes
         node.vars = attr.vars if isinstance(attr, Index) else frozenset()
         for arg in args:
             node.vars = node.vars | arg.vars if node.vars else arg.vars
@@ -139,6 +141,7 @@ def const(value: Any, dtype: DType) -> Node:
         return make(Op.CONST, dtype, attr=np.array(value, dtype).tobytes())
 
 
+@remember
 def index(value: Index | int) -> Node:
     return make(Op.INDEX, INT64, attr=Index.of(value))
 
@@ -204,15 +207,22 @@ def any_of(conditions: Iterable[Node]) -> Node:
 def walk(*roots: Node, skip: Callable[[Node], bool] | None = None) -> Iterator[Node]:
     """Each node once, operands first, without recursion. `skip` prunes a node and its operands."""
     seen: set[Node] = set()
-    pending = [(root, False) for root in reversed(roots)]
-    while pending:
-        node, expanded = pending.pop()
-        if expanded:
+    outer: list[tuple[Node, Iterator[Node]]] = []  # each open node, with those that follow it
+    rest = iter(roots)
+    while True:
+        for node in rest:
+            if node not in seen and not (skip and skip(node)):
+                seen.add(node)
+                if node.args:
+                    outer.append((node, rest))
+                    rest = iter(node.args)
+                    break
+                yield node
+        else:
+            if not outer:
+                return
+            node, rest = outer.pop()
             yield node
-        elif node not in seen and not (skip and skip(node)):
-            seen.add(node)
-            pending.append((node, True))
-            pending += [(arg, False) for arg in reversed(node.args)]
 
 
 def loads(*roots: Node) -> list[Node]:
