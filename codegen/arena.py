@@ -11,7 +11,6 @@ from functools import cache, reduce
 from itertools import accumulate
 
 from te.index import ZERO, Index, maximum
-from te.ranges import proves
 
 _SAMPLES = (128, 16, 1024, 2)  # values for the run-time sizes
 _ATTEMPTS = 8  # for each sample
@@ -104,8 +103,8 @@ def _highest(indices: Sequence[Index]) -> list[Index]:
     """A few formulas with the same maximum. Kept apart, they can be compared with later ones."""
     rivals = [ZERO]
     for index in indices:
-        if not any(proves(rival - index) for rival in rivals):
-            rivals = [*(rival for rival in rivals if not proves(index - rival)), index]
+        if not any((rival - index).lo >= 0 for rival in rivals):
+            rivals = [*(rival for rival in rivals if (index - rival).lo < 0), index]
         if len(rivals) > _MAX_RIVALS:
             rivals = [reduce(maximum, rivals)]
     return rivals

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from targets.arrays import aligned_empty, as_buffer, overlaps
-from targets.target import OUT_OF_MEMORY, Call, Library
-from te.bounds import prove
+from targets.interface import Interface
+from targets.profile import Profile, measure
+from targets.target import OUT_OF_MEMORY, Call, Compiled, Library
 from te.dtypes import Array, DType
 from te.errors import AllocationError, ArgumentError, BoundsError
-from te.index import MAX_SIZE, Var
-from te.signature import Signature, as_array, check_requirements, check_shape, shape_of
-from te.tensor import Compute, Requirement
+from te.index import Var
+from te.signature import as_array, check_shape, shape_of
 
 _MAX_PLANS = 256
 _ALIGNED_FROM = 32 * 1024  # bytes; below this, aligning an output costs more than it gains
@@ -35,9 +34,10 @@ class _Plan(NamedTuple):
 class Kernel:
     """Call it with one array for each input. `source` is its code, and `out=` takes the outputs."""
 
-    def __init__(self, signature: Signature, library: Library, source: str, errors: Sequence[str]):
-        self.inputs, self.outputs, self.source = signature.inputs, signature.outputs, source
-        self._signature, self._library, self._errors = signature, library, errors
+    def __init__(self, signature: Interface, library: Library, compiled: Compiled):
+        self.inputs, self.outputs = signature.inputs, signature.outputs
+        self.source: str = compiled["source"]
+        self._signature, self._library, self._compiled = signature, library, compiled
         self._is_single = not signature.returns_tuple
         self._count = len(self.inputs)
         self._plans: dict[tuple[Any, ...], _Plan] = {}
@@ -59,6 +59,18 @@ class Kernel:
                 return out
         return self._call_checked(arrays, out)
 
+    def profile(self, *values: Any, runs: int | None = None) -> Profile:
+        """The median time of each step over `runs` calls, or over about 0.2 s of them."""
+        if runs is not None and not (isinstance(runs, int) and runs > 0):
+            raise ArgumentError(f"runs= must be a positive integer, but is {runs!r}")
+        self(*values)  # which raises for bad arguments and bad indices
+        arrays = self._signature.arrays(values)
+        plan = self._plan(arrays)
+        results = [aligned_empty(shape, dtype) for _, shape, dtype in plan.outputs]
+        sizes = list(plan.sizes.values())
+        run = self._library.timer([*self._dense(arrays), *results], self._count, sizes)
+        return measure(self._compiled["steps"], sizes, run, runs)
+
     def __repr__(self) -> str:
         return f"Kernel({list(self.inputs)} -> {list(self.outputs)})"
 
@@ -71,10 +83,7 @@ class Kernel:
         arrays = self._signature.arrays(values)
         plan = self._plan(arrays)
         given = self._as_outputs(out, plan)
-        dense = [
-            np.require(array, tensor.dtype, ("C", "A"))
-            for array, tensor in zip(arrays, self.inputs, strict=True)
-        ]
+        dense = self._dense(arrays)
         results: list[Array] = []
         for position, (allocate, shape, dtype) in enumerate(plan.outputs):
             is_direct = given and _can_write_directly(given[position], [*dense, *results])
@@ -84,13 +93,17 @@ class Kernel:
         if status == OUT_OF_MEMORY:
             raise AllocationError("there is no memory for the workspace of a concurrent call")
         if status:
-            raise BoundsError(self._errors[status - 1])
+            raise BoundsError(self._compiled["errors"][status - 1])
         if not self._signature.size_operands:  # or the same shapes may need another plan
             self._last = plan  # not before, since the next call allocates its outputs unchecked
         for target, result in zip(given, results, strict=False):
             if result is not target:
                 target[...] = result
         return self._returned(results, out)
+
+    def _dense(self, arrays: Sequence[Array]) -> list[Array]:
+        pairs = zip(arrays, self.inputs, strict=True)
+        return [np.require(array, tensor.dtype, ("C", "A")) for array, tensor in pairs]
 
     def _returned(self, results: Sequence[Any], out: Any) -> Any:
         if out is not None:
@@ -118,9 +131,6 @@ class Kernel:
         if plan := self._plans.get(key):
             return plan
         sizes = self._signature.solve(inputs)
-        if sizes:
-            check_requirements(self._requirements, sizes)
-            self._check_sizes(sizes)
         tensors = (*self.inputs, *self.outputs)
         arrays = [(tensor.dtype, shape_of(tensor, sizes)) for tensor in tensors]
         workspace = self._library.workspace
@@ -130,18 +140,6 @@ class Kernel:
         outputs = [(_allocator(shape, t), shape, t) for t, shape in arrays[self._count :]]
         plan = self._plans[key] = _Plan(call, sizes, outputs)
         return plan
-
-    def _check_sizes(self, sizes: dict[Var, int]) -> None:
-        """Beyond the limit, offsets and the size of the workspace could overflow."""
-        for x in (tensor for op in self._signature.operations for tensor in op.outputs):
-            shape = shape_of(x, sizes)
-            if math.prod(filter(None, shape)) >= MAX_SIZE:
-                raise AllocationError(f"{x.name!r} would have shape {shape}, which is too large")
-
-    @cached_property
-    def _requirements(self) -> list[Requirement]:
-        computes = (op for op in self._signature.operations if isinstance(op, Compute))
-        return [requirement for op in computes for requirement in prove(op).requirements]
 
 
 def _allocator(shape: tuple[int, ...], dtype: DType) -> Allocator:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from schedules.machine import Machine
+from targets.interface import Interface
 from targets.profile import describe_steps
 from te.dtypes import Array, DType
-from te.signature import Signature
 
 if TYPE_CHECKING:
     from codegen.source import Source
@@ -61,5 +61,5 @@ class Target(Protocol):
         """Whether all that it refers to is still in the cache."""
 
     def load(
-        self, signature: Signature, compiled: Compiled, constants: Sequence[Array]
+        self, signature: Interface, compiled: Compiled, constants: Sequence[Array]
     ) -> Kernel: ...

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import gc
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache as remember
 from typing import TYPE_CHECKING, TypedDict
@@ -14,6 +16,7 @@ from targets import cache
 from targets.arrays import aligned_empty
 from targets.c import host
 from targets.c.target import C
+from targets.interface import Interface
 from targets.kernel import Kernel
 from targets.opencl.target import OpenCL
 from targets.target import Compiled, Target
@@ -33,6 +36,8 @@ if TYPE_CHECKING:
 
 Tensors = Tensor | Sequence[Tensor]
 TARGETS: dict[str, type[C | OpenCL]] = {"c": C, "opencl": OpenCL}
+_DECLARING = {ROOT / "te" / "ops", ROOT / "tensorc" / "onnx"}  # all they do shows in the digest
+_COLLECT_AFTER = 200_000  # new objects
 
 
 class _Program(TypedDict):
@@ -124,19 +129,33 @@ def _build(
     key = cache.key(_own_code(), target.identity, repr(target.machine), digest(signature), steps)
     entry = _read_entry(f"{key}.json", target)
     if entry is None:
-        entry = _compile(signature, target, schedule, winograd)
+        with _rare_collections():
+            entry = _compile(signature, target, schedule, winograd)
         cache.write(f"{key}.json", json.dumps(entry).encode())
     constants = _constants(signature, entry["main"]) + _fold(signature, entry, target)
-    return target.load(signature, entry["main"]["compiled"], constants)
+    return target.load(Interface(signature), entry["main"]["compiled"], constants)
 
 
 @remember
 def _own_code() -> str:
     """A hash of the compiler itself, since any change to it may change what it generates."""
     files = sorted(path for name in PACKAGES for path in (ROOT / name).rglob("*"))
-    return cache.key(
-        *(path.read_bytes() for path in files if path.suffix in (".py", ".jinja", ".c"))
-    )
+    code = (path for path in files if path.suffix in (".py", ".jinja", ".c"))
+    return cache.key(*(path.read_bytes() for path in code if _DECLARING.isdisjoint(path.parents)))
+
+
+@contextmanager
+def _rare_collections() -> Iterator[None]:
+    """Compiling makes millions of objects that last, and scanning them took up to a third of it."""
+    usual = gc.get_threshold()
+    if not 0 < usual[0] < _COLLECT_AFTER:  # the user's choice, or that of another thread's build
+        yield
+        return
+    gc.set_threshold(_COLLECT_AFTER, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _read_entry(name: str, target: Target) -> _Entry | None:
@@ -199,5 +218,6 @@ def _fold(signature: Signature, entry: _Entry, target: Target) -> list[Array]:
         return []
     # A kernel needs only the shapes and types of its outputs, so blank ones stand in.
     blanks = [compute(shape, lambda *_, t=t: functions.const(0, t)) for shape, t in entry["folded"]]
-    kernel = target.load(Signature([], blanks), folding["compiled"], _constants(signature, folding))
+    interface = Interface(Signature([], blanks))
+    kernel = target.load(interface, folding["compiled"], _constants(signature, folding))
     return list(kernel(out=tuple(aligned_empty(shape_of(x, {}), x.dtype) for x in blanks)))

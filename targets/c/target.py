@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 from targets import cache
 from targets.c import host, loader
 from targets.c.toolchain import ISA_FLAGS, Compiler, find_compiler
+from targets.interface import Interface
 from targets.kernel import Kernel
-from targets.profiled import ProfiledKernel
 from targets.target import Compiled, describe
 from te.dtypes import Array
-from te.signature import Signature
 
 if TYPE_CHECKING:
     from codegen.source import Source
@@ -44,7 +43,7 @@ class C:
     def is_intact(self, compiled: Compiled) -> bool:
         return cache.read(compiled["library"]) is not None
 
-    def load(self, signature: Signature, compiled: Compiled, constants: Sequence[Array]) -> Kernel:
+    def load(self, signature: Interface, compiled: Compiled, constants: Sequence[Array]) -> Kernel:
         runtime, steps = loader.runtime(self.compiler), len(compiled["steps"])
         library = loader.Library(compiled["library"], runtime, constants, steps)
-        return ProfiledKernel(signature, library, compiled)
+        return Kernel(signature, library, compiled)

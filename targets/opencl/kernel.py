@@ -9,26 +9,26 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 
+from targets.interface import Interface
+from targets.kernel import Kernel
 from targets.opencl import arrays
 from targets.opencl.devices import label
 from targets.opencl.library import Library, Plan
 from targets.opencl.queue import Buffer, Queue
 from targets.profile import Profile
-from targets.profiled import ProfiledKernel
 from targets.target import Compiled
 from te.dtypes import Array
 from te.errors import ArgumentError, BoundsError
-from te.signature import Signature
 
 
-class DeviceKernel(ProfiledKernel):
+class DeviceKernel(Kernel):
     """`queue` is the PyOpenCL queue that it runs on."""
 
     _library: Library
 
     def __init__(
         self,
-        signature: Signature,
+        signature: Interface,
         compiled: Compiled,
         constants: Sequence[Array],
         queue: cl.CommandQueue,
@@ -36,7 +36,6 @@ class DeviceKernel(ProfiledKernel):
         library = Library(compiled, Queue(queue), constants)
         super().__init__(signature, library, compiled)
         self.queue = queue
-        self._compiled = compiled
         self._twins: dict[cl.Context, DeviceKernel] = {}  # the same kernel in other contexts
 
     def profile(self, *values: Any, runs: int | None = None) -> Profile:
@@ -71,7 +70,7 @@ class DeviceKernel(ProfiledKernel):
                 buffers.append(arrays.buffer_of(result))
             assert isinstance(plan.call, Plan)
             if status := self._library.launch(plan.call, buffers):
-                raise BoundsError(self._errors[status - 1])
+                raise BoundsError(self._compiled["errors"][status - 1])
             for target, result in zip(
                 _resident_or_checked(targets, outputs), results, strict=False
             ):

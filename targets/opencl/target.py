@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from targets.interface import Interface
 from targets.target import Compiled, describe
 from te.dtypes import Array
 from te.encoding import encode
 from te.errors import DeviceError
 from te.index import Index
-from te.signature import Signature
 
 if TYPE_CHECKING:
     from codegen.source import Source
@@ -68,7 +68,7 @@ class OpenCL:
     def is_intact(self, compiled: Compiled) -> bool:
         return True
 
-    def load(self, signature: Signature, compiled: Compiled, constants: Sequence[Array]) -> Kernel:
+    def load(self, signature: Interface, compiled: Compiled, constants: Sequence[Array]) -> Kernel:
         from targets.opencl.kernel import DeviceKernel
 
         return DeviceKernel(signature, compiled, constants, self.queue)
