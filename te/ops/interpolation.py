@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from te import dtypes, functions
-from te.dtypes import FLOAT32, DType
+from te.dtypes import FLOAT32, INT32, DType
 from te.expr import Expr, Size, Value
 from te.functions import if_then_else, maximum, minimum
 
@@ -59,20 +60,24 @@ def as_pixel(whole: Expr) -> Expr:
     return pixel
 
 
-def share(weight: Expr, value: Expr) -> Expr:
-    """`weight * value`, except that a NaN or an infinity of no weight does not spread."""
-    return if_then_else(weight != 0, weight * value.astype(weight.dtype), 0)
+def weighed(weight: Expr, value: Expr) -> tuple[Expr, Expr]:
+    """The factors of a pixel's share. A NaN or an infinity of no weight must not spread."""
+    return weight, if_then_else(weight != 0, value.astype(weight.dtype), 0)
 
 
-def blend(taps: Sequence[Iterable[Tap]], read: Callable[..., Expr]) -> Expr:
-    """The weighted sum of `read(*pixels)`, given the taps along each axis."""
-    if not taps:
-        return read()
+def shares(taps: Sequence[Sequence[Tap]], read: Callable[..., Expr]) -> list[tuple[Expr, Expr]]:
+    """Each `read(*pixels)` with its weight, given the taps along each axis."""
+    corners = (zip(*corner, strict=True) for corner in itertools.product(*taps))
+    return [weighed(reduce(operator.mul, weights), read(*pixels)) for pixels, weights in corners]
 
-    def line(pixel: Expr) -> Expr:
-        return blend(taps[1:], lambda *rest: read(pixel, *rest))
 
-    return reduce(operator.add, (share(weight, line(pixel)) for pixel, weight in taps[0]))
+def blend(taps: Sequence[Sequence[Tap]], read: Callable[..., Expr]) -> Expr:
+    """The sum of the `shares`."""
+    (weight, value), *others = shares(taps, read)
+    total: Expr = weight * value
+    for weight, value in others:
+        total = functions.fma(weight, value, total)
+    return total
 
 
 def clamp(value: Value, low: Value, high: Value) -> Expr:
@@ -81,7 +86,10 @@ def clamp(value: Value, low: Value, high: Value) -> Expr:
 
 def nearest_inside(pixel: Expr, extent: Size) -> Expr:
     """The nearest index that an axis has. A read at it needs no check."""
-    return clamp(pixel, 0, extent - 1)
+    last = extent - 1
+    if pixel.dtype == INT32:  # staying in 32 bits doubles the lanes of a vector
+        last = minimum(last, 2**31 - 1).astype(INT32)
+    return clamp(pixel, 0, last)
 
 
 def working_type(*types: DType) -> DType:

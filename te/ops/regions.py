@@ -22,11 +22,12 @@ from te.ops.common import check_float, check_tensors, widened
 from te.ops.coordinates import entries, extent, in_crop
 from te.ops.interpolation import (
     Tap,
+    as_pixel,
     blend,
     clamp,
     linear_taps,
     nearest_inside,
-    share,
+    shares,
     taps_around,
     working_type,
 )
@@ -69,7 +70,7 @@ def crop_and_resize(
             start, stop = (boxes[r, axis + end].astype(wide) for end in (0, 2))
             at = in_crop(o, x.shape[2 + axis], sizes[axis], start, stop)
             pixel = at.nearest("half_up") if method == "nearest" else at.floor()
-            return pixel, at.fraction(wide), at.inside
+            return as_pixel(pixel.astype(wide)), at.fraction(wide), at.inside
 
         return te.compute((boxes.shape[0], sizes[axis]), sample, "samples")
 
@@ -136,11 +137,14 @@ def roi_align(
         image = nearest_inside(images[r], last.shape[0])
 
         def sample(row: Expr, column: Expr, c: Expr) -> Expr:
-            ys, xs = rows.taps(row), columns.taps(column)
-            if mode != "max_term":
-                return blend([ys, xs], lambda v, u: last[image, v, u, c])
-            terms = (share(a * b, last[image, v, u, c]) for v, a in ys for u, b in xs)
-            return reduce(te.maximum, terms)
+            taps = rows.taps(row), columns.taps(column)
+
+            def read(v: Expr, u: Expr) -> Expr:
+                return last[image, v, u, c]
+
+            if mode == "max_term":
+                return reduce(te.maximum, (weight * value for weight, value in shares(taps, read)))
+            return blend(taps, read)
 
         spans = [line.span(is_adaptive=not ratio) for line in (rows, columns)]
         count = rows.count * columns.count if mode == "avg" else None

@@ -7,9 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import te
-from te import node
 from te.declare import MAX_RANK, as_dims, axes_for
-from te.dtypes import BOOL, FLOAT32, FLOAT64, DType
+from te.dtypes import BOOL, FLOAT32, FLOAT64, INT32, DType
 from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, Size, as_expr
 from te.functions import if_then_else
@@ -30,16 +29,18 @@ from te.ops.interpolation import (
     blend,
     nearest_inside,
     rounded_to,
-    share,
+    weighed,
     weight_at,
     working_type,
 )
 from te.ops.layouts import CHANNELS_LAST, channels_first
 from te.ops.pointwise import check_option
-from te.tensor import Requirement, Tensor
+from te.ops.views import require
+from te.tensor import Tensor
 
 _ROUNDINGS = ("floor", "ceil", "half_up", "half_down", "ceil_if_shrinking")
 _UNROLLED_TAPS = 8
+_MAX_PIXELS = 2**30  # along an axis, so that indices fit 32 bits
 
 
 def resize(
@@ -85,7 +86,8 @@ def resize(
     floor. Ties are exact. For the others, `antialias` widens the filter by 1 / s where s < 1. The
     edge pixels repeat outwards, unless `exclude_outside` shares that weight among the rest.
 
-    The result has the type of `x`; integers are rounded to nearest, and saturate.
+    The result has the type of `x`; integers are rounded to nearest, and saturate. An axis may
+    have up to 2³⁰ pixels.
     """
     check_tensors("resize", x)
     check_option("resize", "method", method, tuple(RADII))
@@ -204,7 +206,8 @@ class _Pass:
             if isinstance(reach, int) and 2 * reach <= _UNROLLED_TAPS:
                 return blend([[Tap(first(o) + k, weights[k, o]) for k in range(2 * reach)]], read)
             k = te.reduce_axis(2 * reach, "tap")
-            return te.sum(share(weights[k, o], read(first(o) + k)), k)
+            weight, pixel = weighed(weights[k, o], read(first(o) + k.astype(first(o).dtype)))
+            return te.sum(weight * pixel, k)
 
         return self._stage(x, value)
 
@@ -213,20 +216,19 @@ class _Pass:
         s = self.stretch
         if not self.crop and all(isinstance(value, int) for value in (s.n, s.m, s.p, s.q)):
             return pixel
-        table: Tensor = te.compute((s.m,), pixel, "pixels")
+        table: Tensor = te.compute((s.m,), lambda o: pixel(o).astype(INT32), "pixels")
         return table
 
     def _stage(self, x: Tensor, value: Callable[[Expr, Callable[[Expr], Expr]], Expr]) -> Tensor:
         axis, n, m = self.axis, self.stretch.n, self.stretch.m
         axes = axes_for(as_dims((*x.shape[:axis], m, *x.shape[axis + 1 :]), "resize"))
         at = [Axis(own) for own in axes]
-        has_pixels = Requirement(
-            te.any(n > 0, m < 1).node, f"resize: axis {axis} of {x!r} has no pixels to enlarge"
-        )
-        if has_pixels.holds is node.FALSE:
-            raise DeclarationError(has_pixels.message)
+        limits = [
+            require(f"resize: axis {axis} of {x!r} has {problem}", te.any(holds, m < 1).node)
+            for holds, problem in ((n > 0, "no pixels"), (n <= _MAX_PIXELS, "over 2³⁰ pixels"))
+        ]
         element = value(at[axis], lambda i: x[*at[:axis], nearest_inside(i, n), *at[axis + 1 :]])
-        return result(f"resize_axis{axis}", axes, element, [has_pixels])
+        return result(f"resize_axis{axis}", axes, element, limits)
 
 
 def _stretches(old: Sequence[Size], size: Any, scale: Any, aspect: str) -> list[Stretch]:

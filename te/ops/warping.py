@@ -172,7 +172,10 @@ def deform_conv(
         start = out[axis] * window.stride + step * window.dilation - as_size(window.before)
         shift = offset[n, channel * rank + axis, *out].astype(dtype)
         gain = mask[n, channel, *out].astype(dtype) if mask is not None and axis == 0 else 1
-        moved = (Tap(tap.pixel + start, tap.weight * gain) for tap in _taps_at(shift, "linear"))
+        moved = (
+            Tap(tap.pixel + start.astype(tap.pixel.dtype), tap.weight * gain)
+            for tap in _taps_at(shift, "linear")
+        )
         return [_padded(tap, x.shape[2 + axis], "zeros") for tap in moved]
 
     out = [as_size(place.extent) for place in places]
@@ -225,7 +228,7 @@ def _padded(tap: Tap, n: Size, padding: str, align_corners: bool = False) -> Tap
     if padding == "reflection":
         turn = 2 * n - (2 if align_corners else 1)  # a pixel and its mirror image add up to this
         pixel %= extent("period", te.maximum(turn if align_corners else turn + 1, 1))
-        return Tap(te.minimum(pixel, turn - pixel), weight)
+        return Tap(te.minimum(pixel, turn - pixel).astype(tap.pixel.dtype), weight)
     return tap
 
 
