@@ -1,37 +1,29 @@
-"""Pooling over regions of interest.
-
-A bin's size comes from data, so each bin is a serial program. It reads a channels-last copy of the
-image, so that its innermost loop runs along the channels in vectors.
-"""
+"""Cropping and pooling over regions of interest."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from functools import reduce
 from typing import Any
 
 import te
 from te import dtypes
 from te.body import Array, Body
-from te.dtypes import INT64, DType
 from te.errors import DeclarationError
-from te.expr import Expr, Size, as_expr, as_size
+from te.expr import Expr, Size, as_size
 from te.functions import if_then_else
-from te.ops.common import check_float, check_tensors, widened
+from te.ops.bins import Regions, Samples, arranged, pixel_range, pool_bin
+from te.ops.common import check_float, widened
 from te.ops.coordinates import entries, extent, in_crop
 from te.ops.interpolation import (
-    Tap,
     as_pixel,
     blend,
-    clamp,
-    linear_taps,
     nearest_inside,
     shares,
     taps_around,
     working_type,
 )
-from te.ops.layouts import channels_first, in_layout
+from te.ops.layouts import in_layout
 from te.ops.mathematics import round_away
 from te.ops.pointwise import check_option
 from te.ops.shapes import reshape, transpose
@@ -58,7 +50,7 @@ def crop_and_resize(
     `fill`. `method` is `"linear"` or `"nearest"` (ties up). An image of integers gives float32.
     """
     name = "crop_and_resize"
-    regions = _Regions.of(name, x, boxes, image_index, layout)
+    regions = Regions.of(name, x, boxes, image_index, layout)
     check_option(name, "method", method, ("linear", "nearest"))
     x = regions.x
     dtype = x.dtype if dtypes.is_float(x.dtype) else dtypes.FLOAT32
@@ -116,7 +108,7 @@ def roi_align(
     pixels of every sample. A bin with no samples gives 0.
     """
     name = "roi_align"
-    regions = _Regions.of(name, x, rois, image_index, layout)
+    regions = Regions.of(name, x, rois, image_index, layout)
     check_float(name, x)
     check_option(name, "mode", mode, ("avg", "max", "max_term"))
     (ratio,) = per_axis(name, "sampling_ratio", max(sampling_ratio, 0), 1, least=0)
@@ -124,13 +116,13 @@ def roi_align(
     last, images = in_layout(regions.x, "NHWC"), regions.images()
     channels = last.shape[-1]
 
-    def samples(r: Expr, axis: int, place: Expr) -> _Samples:
+    def samples(r: Expr, axis: int, place: Expr) -> Samples:
         start, stop = (end.astype(dtype) * spatial_scale for end in regions.ends(r, axis))
         if aligned:
             start, stop = start - 0.5, stop - 0.5
         width = (stop - start if aligned else te.maximum(stop - start, 1)) / bins[axis]
         count = te.const(ratio, dtype) if ratio else te.maximum(te.ceil(width), 0)
-        return _Samples(start + place * width, width, count, last.shape[1 + axis])
+        return Samples(start + place * width, width, count, last.shape[1 + axis])
 
     def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
         rows, columns = samples(r, 0, i), samples(r, 1, j)
@@ -143,14 +135,15 @@ def roi_align(
                 return last[image, v, u, c]
 
             if mode == "max_term":
-                return reduce(te.maximum, (weight * value for weight, value in shares(taps, read)))
+                terms: list[Expr] = [weight * value for weight, value in shares(taps, read)]
+                return reduce(te.maximum, terms)
             return blend(taps, read)
 
         spans = [line.span(is_adaptive=not ratio) for line in (rows, columns)]
         count = rows.count * columns.count if mode == "avg" else None
-        return _pool(p, spans, channels, dtype, sample, count)
+        return pool_bin(p, spans, channels, dtype, sample, count)
 
-    return _arranged(te.program((rois.shape[0], *bins), body, name=name), x.dtype, layout)
+    return arranged(te.program((rois.shape[0], *bins), body, name=name), x.dtype, layout)
 
 
 def roi_pool(
@@ -170,7 +163,7 @@ def roi_pool(
     float, as in ONNX Runtime, which now and then adds a row or a column.
     """
     name = "roi_pool"
-    regions = _Regions.of(name, x, rois, None, layout)
+    regions = Regions.of(name, x, rois, None, layout)
     bins = per_axis(name, "size", size, 2)
     last, images = in_layout(regions.x, "NHWC"), regions.images()
 
@@ -180,16 +173,16 @@ def roi_pool(
         low, high = (
             k * length / count if exact_bins else k * (length / count) for k in (place, place + 1)
         )
-        return _pixels(start + te.floor(low), start + te.ceil(high), last.shape[1 + axis])
+        return pixel_range(start + te.floor(low), start + te.ceil(high), last.shape[1 + axis])
 
     def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
         def pixel(v: Expr, u: Expr, c: Expr) -> Expr:
             return widened(last[*map(nearest_inside, (images[r], v, u), last.shape), c])
 
         spans = [span(r, 0, i), span(r, 1, j)]
-        return _pool(p, spans, last.shape[-1], dtypes.accumulator(x.dtype), pixel, None)
+        return pool_bin(p, spans, last.shape[-1], dtypes.accumulator(x.dtype), pixel, None)
 
-    return _arranged(te.program((rois.shape[0], *bins), body, name=name), x.dtype, layout)
+    return arranged(te.program((rois.shape[0], *bins), body, name=name), x.dtype, layout)
 
 
 def ps_roi_pool(
@@ -203,7 +196,7 @@ def ps_roi_pool(
     every pixel of the image that it touches.
     """
     name = "ps_roi_pool"
-    regions = _Regions.of(name, x, rois, None, layout)
+    regions = Regions.of(name, x, rois, None, layout)
     check_float(name, x)
     (side,) = per_axis(name, "group_size", group_size, 1)
     batch, _, *sizes = regions.x.shape
@@ -217,7 +210,7 @@ def ps_roi_pool(
         first, final = regions.ends(r, axis)
         start, stop = round_away(first) * spatial_scale, round_away(final + 1) * spatial_scale
         low, high = (start + k * te.maximum(stop - start, 0.1) / side for k in (place, place + 1))
-        return _pixels(te.floor(low), te.ceil(high), sizes[axis])
+        return pixel_range(te.floor(low), te.ceil(high), sizes[axis])
 
     def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
         def pixel(v: Expr, u: Expr, d: Expr) -> Expr:
@@ -225,105 +218,6 @@ def ps_roi_pool(
 
         (top, bottom), (left, right) = spans = [span(r, 0, i), span(r, 1, j)]
         count = ((bottom - top) * (right - left)).astype(dtype)
-        return _pool(p, spans, depth, dtype, pixel, count)
+        return pool_bin(p, spans, depth, dtype, pixel, count)
 
-    return _arranged(te.program((rois.shape[0], side, side), body, name=name), x.dtype, layout)
-
-
-@dataclass(frozen=True)
-class _Regions:
-    """Images that are channels first, and boxes in them."""
-
-    name: str
-    x: Tensor
-    rois: Tensor
-    image_index: Tensor | None  # else it is the first column of `rois`
-
-    @classmethod
-    def of(cls, name: str, x: Tensor, rois: Tensor, index: Tensor | None, layout: str) -> _Regions:
-        x = channels_first(name, x, layout)
-        check_float(name, rois)
-        columns = 5 if index is None else 4
-        if x.ndim != 4 or rois.ndim != 2 or rois.dims[1].value != columns:
-            raise DeclarationError(
-                f"{name} needs images of 2 spatial axes and boxes of shape (n, {columns}), but got "
-                f"{x!r} and {rois!r}"
-            )
-        if index is not None:
-            check_tensors(name, index)
-            if index.dims != rois.dims[:1] or not dtypes.is_integer(index.dtype):
-                raise DeclarationError(f"{name}: {index!r} must hold an integer for each box")
-        return cls(name, x, rois, index)
-
-    def images(self) -> Tensor:
-        """The image of each box, which must exist."""
-
-        def image(r: Expr) -> Expr:
-            given = self.rois[r, 0] if self.image_index is None else self.image_index[r]
-            exists = (given >= 0) & (given.astype(INT64) < self.x.shape[0])
-            message = f"{self.name}: a box names an image outside {self.x!r}"
-            return te.checked(given.astype(INT64), exists, message)
-
-        images: Tensor = te.compute(self.rois.shape[:1], image, "images")
-        return images
-
-    def ends(self, r: Expr, axis: int) -> tuple[Expr, Expr]:
-        """(y1, y2) for axis 0 and (x1, x2) for axis 1, from rows that end in (x1, y1, x2, y2)."""
-        first = self.rois.shape[1] - 3 - axis
-        return widened(self.rois[r, first]), widened(self.rois[r, first + 2])
-
-
-@dataclass(frozen=True)
-class _Samples:
-    """`count` evenly spread points of a bin, along an axis of `n` pixels."""
-
-    start: Expr
-    width: Expr
-    count: Expr
-    n: Size
-
-    def taps(self, sample: Expr) -> list[Tap]:
-        point = self.start + (sample.astype(self.width.dtype) + 0.5) * self.width / self.count
-        is_far = (point < -1) | (point > self.n)
-        return [Tap(at, if_then_else(is_far, 0, w)) for at, w in linear_taps(point, self.n)]
-
-    def span(self, *, is_adaptive: bool) -> tuple[Expr, Expr]:
-        """The points to visit. Those far outside are all 0, so a huge box takes no longer."""
-        count = self.count.astype(INT64)
-        if not is_adaptive:
-            return as_expr(0), count
-        before = ((-1 - self.start) * self.count / self.width - 2).astype(INT64)
-        first = te.maximum(te.minimum(before, count - 1), 0)
-        return first, first + te.minimum(count - first, 2 * self.n + 8)  # over ½ a pixel apart
-
-
-def _pool(
-    p: Body, spans: Sequence[tuple[Expr, Expr]], channels: Size, dtype: DType,
-    value: Callable[[Expr, Expr, Expr], Expr], count: Expr | None,
-) -> Array:  # fmt: skip
-    """For each channel, the sum of `value(row, column, channel)` over `count`, or the maximum."""
-    start = dtypes.limits(dtype)[0] if count is None else 0
-    total = p.array((channels,), dtype, fill=start, name="total")
-    # A sum goes row by row, which keeps its rounding error small.
-    line = total if count is None else p.array((channels,), dtype, name="line")
-    with p.range(*spans[0], name="row") as row:
-        with p.range(*spans[1], name="column") as column, p.range(channels, name="c") as c:
-            term = value(row, column, c)
-            line[c] = te.maximum(line[c], term) if count is None else line[c] + term
-        if count is not None:
-            with p.range(channels, name="c") as c:
-                total[c] += line[c]
-                line[c] = 0
-    is_empty = te.any(*(stop <= first for first, stop in spans))
-    with p.range(channels, name="c") as c:
-        pooled = total[c] if count is None else total[c] / count
-        total[c] = if_then_else(is_empty, te.const(0, dtype), pooled)
-    return total
-
-
-def _pixels(low: Expr, high: Expr, n: Size) -> tuple[Expr, Expr]:
-    return clamp(low.astype(INT64), 0, n), clamp(high.astype(INT64), 0, n)
-
-
-def _arranged(pooled: Tensor, dtype: DType, layout: str) -> Tensor:
-    return in_layout(channels_first("regions", pooled.astype(dtype), "NHWC"), layout)
+    return arranged(te.program((rois.shape[0], side, side), body, name=name), x.dtype, layout)
