@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from onnx import GraphProto, TensorShapeProto, ValueInfoProto
+from onnx import GraphProto, TensorShapeProto, TypeProto, ValueInfoProto
 
 from te.declare import placeholder, var
 from te.errors import ShapeError
@@ -52,13 +52,13 @@ def declare_inputs(infos: Sequence[ValueInfoProto], shapes: Shapes) -> dict[str,
 
     tensors = {}
     for name, info in by_name.items():
-        if not info.type.HasField("tensor_type"):
+        if not _type(info).HasField("tensor_type"):
             raise MissingError(f"the input {name!r} is not a tensor")
-        if name not in given and not info.type.tensor_type.HasField("shape"):
+        if name not in given and not _type(info).tensor_type.HasField("shape"):
             raise ShapeError(f"the model gives the input {name!r} no shape; give one in shapes=")
         declared = [extent(name, axis, d) for axis, d in enumerate(_dimensions(info))]
         try:
-            dtype = as_dtype(info.type.tensor_type.elem_type)
+            dtype = as_dtype(_type(info).tensor_type.elem_type)
         except MissingError as error:
             raise MissingError(f"the input {name!r}: {error}") from None
         tensors[name] = placeholder(given.get(name, declared), dtype, name)
@@ -67,11 +67,18 @@ def declare_inputs(infos: Sequence[ValueInfoProto], shapes: Shapes) -> dict[str,
 
 def is_fixed(info: ValueInfoProto) -> bool:
     """Whether the model gives the input's whole shape."""
-    return info.type.tensor_type.HasField("shape") and all(map(_is_fixed, _dimensions(info)))
+    return _type(info).tensor_type.HasField("shape") and all(map(_is_fixed, _dimensions(info)))
+
+
+def _type(info: ValueInfoProto) -> TypeProto:
+    """An optional input must be passed like any other."""
+    is_optional = info.type.HasField("optional_type")
+    declared: TypeProto = info.type.optional_type.elem_type if is_optional else info.type
+    return declared
 
 
 def _dimensions(info: ValueInfoProto) -> Sequence[TensorShapeProto.Dimension]:
-    return list(info.type.tensor_type.shape.dim)
+    return list(_type(info).tensor_type.shape.dim)
 
 
 def _is_fixed(dimension: TensorShapeProto.Dimension) -> bool:
@@ -91,7 +98,7 @@ def _checked_shape(info: ValueInfoProto, value: Any) -> list[Size]:
     if not isinstance(value, Sequence):
         raise ShapeError(f"the shape of {info.name!r} must be a tuple, but is {value!r}")
     shape, declared = [_checked_size(info.name, size) for size in value], _dimensions(info)
-    if info.type.tensor_type.HasField("shape") and (
+    if _type(info).tensor_type.HasField("shape") and (
         len(shape) != len(declared)
         or any(_is_fixed(d) and n != d.dim_value for n, d in zip(shape, declared, strict=True))
     ):

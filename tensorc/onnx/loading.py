@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from te.declare import constant
-from te.errors import ArgumentError
-from te.signature import as_array
-from te.tensor import Tensor, operations
+from te.errors import ArgumentError, DeclarationError
+from te.signature import Signature, as_array
+from te.tensor import Tensor
 from tensorc.onnx.errors import UnsupportedError
 from tensorc.onnx.importer import Importer
 from tensorc.onnx.inputs import Shapes, declare_inputs, graph_inputs
@@ -34,17 +34,13 @@ def load(
     trimmed = imported.trimmed
     results = [trimmed[x].tensor if x in trimmed else x for x in imported.outputs]
     counts = [trimmed[x].count for x in imported.outputs if x in trimmed]
-    if trimmed:
-        needed = operations(results + counts)
-        sizes = {size for op in needed for extent in op.dims for size in extent.vars}
-        for x, result in trimmed.items():
-            is_read = x.op in needed or not sizes.isdisjoint(x.dims[result.axis].vars)
-            if is_read or (x in imported.outputs and not padded):
-                way = "" if is_read else ", or pass padded=True to get it padded, with a count"
-                raise UnsupportedError(
-                    f"the size of {x.name!r} depends on data, so one kernel cannot "
-                    f"{'use' if is_read else 'return'} it; use tensorc.onnx.backend{way}"
-                )
+    problem = f"the size of {', '.join(repr(x.name) for x in trimmed)} depends on data"
+    if trimmed and not is_ready(results + counts, inputs):
+        raise UnsupportedError(f"{problem}, so one kernel cannot use it; use tensorc.onnx.backend")
+    if counts and not padded:
+        raise UnsupportedError(
+            f"{problem}; use tensorc.onnx.backend, or pass padded=True to get it with a count"
+        )
     return inputs, results + counts
 
 
@@ -62,3 +58,11 @@ def convert(
     inputs = declare_inputs(infos, {**shapes, **implied})
     fixed = {name: constant(as_array(x, inputs[name]), name=name) for name, x in values.items()}
     return [x for name, x in inputs.items() if name not in fixed], Importer(reader, inputs | fixed)
+
+
+def is_ready(tensors: Sequence[Tensor], inputs: Sequence[Tensor]) -> bool:
+    """Whether the inputs give all the data and sizes that the tensors need."""
+    try:
+        return not tensors or bool(Signature(inputs, tensors))
+    except DeclarationError:
+        return False

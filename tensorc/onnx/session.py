@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,12 +10,11 @@ from onnx.backend.base import BackendRep, namedtupledict
 
 from te.dtypes import Array
 from te.errors import ArgumentError, DeclarationError, DTypeError, ShapeError
-from te.signature import Signature
 from te.tensor import Tensor
 from tensorc.onnx.errors import MissingError, ModelError, UnknownValueError, UnsupportedError
 from tensorc.onnx.importer import Importer
 from tensorc.onnx.inputs import graph_inputs, is_fixed
-from tensorc.onnx.loading import convert
+from tensorc.onnx.loading import convert, is_ready
 from tensorc.onnx.reading import Reader, Source
 
 Build: TypeAlias = "Callable[[list[Tensor], list[Tensor]], Callable[..., Any]]"
@@ -107,9 +106,9 @@ class _Plan:
         ready, waiting = list(inputs), list(self.trimmed)
         results = [x for x in self.outputs if x not in self.trimmed]
         while waiting or results:
-            now = [x for x in waiting if _is_ready(self._parts(x), ready)] or waiting
+            now = [x for x in waiting if is_ready(self._parts(x), ready)] or waiting
             wanted = [part for x in now for part in self._parts(x)]
-            if not now or _is_ready(results, ready):
+            if not now or is_ready(results, ready):
                 wanted, results = wanted + results, []
             wanted = list(dict.fromkeys(wanted))
             self.steps.append((build(ready, wanted), ready, wanted))
@@ -127,11 +126,3 @@ class _Plan:
                     filled = np.arange(values[result.count].item())
                     values[x] = values[result.tensor].take(filled, result.axis)
         return [values[x] for x in self.outputs]
-
-
-def _is_ready(tensors: Sequence[Tensor], inputs: Sequence[Tensor]) -> bool:
-    """Whether the inputs give all the data and sizes that the tensors need."""
-    try:
-        return not tensors or bool(Signature(inputs, tensors))
-    except DeclarationError:
-        return False

@@ -1,6 +1,7 @@
 """Runs ONNX's own node tests, and reports which pass, are refused, are wrong or crash."""
 
 import argparse
+import re
 import sys
 import traceback
 from collections import Counter
@@ -11,21 +12,23 @@ import tensorc
 from tests.onnx.node_cases import NodeCase, node_cases
 from tests.onnx.support import prepare
 
-# Cases whose expected values are disputed: the reason, and the absolute error that it explains.
-DISPUTED = {
-    **dict.fromkeys(
-        [f"test_training_dropout{kind}" for kind in ("", "_default", "_mask", "_default_mask")],
-        ("the expected mask comes from NumPy's random generator", np.inf),
+# Disputed expectations: a pattern of names, the absolute error that is excused, and the reason.
+_TINY = r"logsoftmax_small_log_probability_{}_axis_-?\d_expanded(_ver18)?"
+_LOST = "the function body rounds 1 + tiny to 1, and so gives 0 where -tiny is expected"
+DISPUTED = [
+    ("training_dropout(_default)?(_mask)?", np.inf, "it expects NumPy's random numbers"),
+    ("bernoulli(_double|_seed)?(_expanded)?", np.inf, "it expects NumPy's random numbers"),
+    (_TINY.format("float16"), 1e-4, _LOST),
+    (_TINY.format("float32"), 4e-8, _LOST),
+    (_TINY.format("float64"), 1e-17, _LOST),
+    (
+        "averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True",
+        0.07,
+        "it counts cells past the padding",
     ),
-    **dict.fromkeys(
-        [f"test_bernoulli{a}{b}" for a in ("", "_double", "_seed") for b in ("", "_expanded")],
-        ("the expected draws come from NumPy's random generator", np.inf),
-    ),
-    **dict.fromkeys(
-        ["test_dft_inverse", "test_dft_inverse_opset19"],
-        ("rounding noise of 1.9e-7 is expected where the exact answer is 0", 2e-7),
-    ),
-}
+    ("dft_(inverse|irfft)(_opset19)?", 1e-5, "it allows 1e-7 near 0, on float32 data of up to 99"),
+    ("attention_4d_causal_fp16_expanded", 5e-4, "it allows under 2 ULP after many float16 steps"),
+]
 
 
 def run_case(case: NodeCase, target, trace=False) -> tuple[str, str]:
@@ -41,9 +44,9 @@ def run_case(case: NodeCase, target, trace=False) -> tuple[str, str]:
         refused = isinstance(cause, tensorc.Error) and not isinstance(cause, tensorc.CompileError)
         return "refused" if refused else "crashed", f"{type(error).__name__}: {error}"
     mismatch = _mismatch(results, rtol, atol)
-    if mismatch and case.name in DISPUTED:
-        reason, excused = DISPUTED[case.name]
-        if excused == np.inf or not _mismatch(results, rtol, excused):
+    for pattern, excused, reason in DISPUTED if mismatch else ():
+        is_named = re.fullmatch(f"test_{pattern}", case.name)
+        if is_named and (excused == np.inf or not _mismatch(results, rtol, excused)):
             return "disputed", reason
     return "wrong" if mismatch else "passed", mismatch
 

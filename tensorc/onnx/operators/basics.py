@@ -26,7 +26,12 @@ def _constant(node: Node) -> Tensor:
     return te.constant(np.asarray(value, dtype), name=node.outputs[0])
 
 
-@converter("Identity")
+@converter("OptionalHasElement")
+def _has_element(node: Node) -> Tensor:
+    return te.constant(node.has(0), name=node.outputs[0])
+
+
+@converter("Identity", "OptionalGetElement")
 def _identity(node: Node) -> Tensor:
     return node.input(0)
 
