@@ -59,6 +59,20 @@ timing(
     numpy=_dequantize,
     onnx=lambda g, q: g.node("DequantizeLinear", q, *_constants(g, _SCALE, _ZERO)),
 )
+
+
+def _q4_0(count: int) -> dict[str, Any]:
+    scales = normal(count, 1, dtype="float16").view("uint8")
+    return {"data": np.hstack([scales, _bytes(count, 16)]).ravel(), "shape": (count, 32)}
+
+
+def _decode_q4_0(data: Array, shape: tuple[int, int]) -> Any:
+    blocks = data.reshape(shape[0], 18)
+    q = np.hstack([blocks[:, 2:] & 15, blocks[:, 2:] >> 4]).view("int8") - 8
+    return q * blocks[:, :2].view("float16").astype("float32")
+
+
+timing("dequantize_gguf(data, 'q4_0', shape)", _q4_0, small=32, large=1 << 16, numpy=_decode_q4_0)
 timing(
     "requantize(q, 0.03125, 120, 0.0625, 7)",
     lambda n: {"q": _bytes(n)},

@@ -12,6 +12,7 @@ from te.expr import Axis, Expr, as_expr, from_index
 from te.functions import if_then_else, maximum, minimum
 from te.index import Var
 from te.ops.common import check_axis, check_float, check_tensors, result, widened
+from te.ops.gguf import dequantize_gguf
 from te.ops.pointwise import Operand
 from te.ops.quantized_products import quantized_conv, quantized_dense, quantized_matmul
 from te.ops.scales import Granularity, check_zero_point, clip, to_integer
@@ -19,8 +20,8 @@ from te.ops.views import replaced
 from te.tensor import Tensor
 
 __all__ = [
-    "dequantize", "dynamic_quantize", "fake_quant", "quantize", "quantized_conv",
-    "quantized_dense", "quantized_matmul", "requantize",
+    "dequantize", "dequantize_gguf", "dynamic_quantize", "fake_quant", "quantize",
+    "quantized_conv", "quantized_dense", "quantized_matmul", "requantize",
 ]  # fmt: skip
 
 

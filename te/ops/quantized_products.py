@@ -9,10 +9,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
-from te import dtypes, functions
+from te import dtypes, functions, reduction
+from te.declare import compute
 from te.dtypes import FLOAT32, INT32
 from te.errors import DeclarationError, DTypeError
-from te.expr import Axis, Expr, from_index
+from te.expr import Axis, Expr, as_size, from_index
 from te.index import Index
 from te.node import Op
 from te.ops.common import check_tensors, result
@@ -22,10 +23,10 @@ from te.ops.linalg import bias_at, dense, matmul
 from te.ops.pointwise import Operand
 from te.ops.reductions import sum
 from te.ops.scales import Granularity, check_zero_point, to_integer
-from te.ops.shapes import expand_dims, squeeze
+from te.ops.shapes import expand_dims, reshape, squeeze, transpose
 from te.ops.views import replaced
 from te.ops.windows import Padding, PerAxis
-from te.tensor import Compute, Tensor
+from te.tensor import Compute, Constant, Tensor
 
 Pair: TypeAlias = "Sequence[Operand]"
 
@@ -148,17 +149,50 @@ def _product(
     zero_points: Pair, axis: int, per: int | None,
 ) -> Tensor:  # fmt: skip
     """The sums of `matmul` or `dense`. `axis` and `per` are those of `b`, as in `_paired`."""
-    if any(dim.value != 1 for dim in a.dims[:-1]):
-        pairs = _paired(name, a, zero_points[0], -1), _paired(name, b, zero_points[1], axis, per)
-        return _of_pairs(name, operator(*pairs))
-    # One row is bound by the reading of `b`, whose pairs would be twice its size.
-    Granularity(name, b.dims, per, None).read(zero_points[1])  # checks its shape
-    at = Granularity(name, a.dims, None, None)
-    row = result(f"{a.name}_centred", at.axes, _less(at.element(a), at.read(zero_points[0])))
-    sums, total = operator(row, b), sum(row, -1, INT32, keepdims=True)
-    at = Granularity(name, sums.dims, None, None)
-    excess = at.read(total) * at.read(zero_points[1]).astype(INT32)
-    return result(name, at.axes, at.element(sums) - excess)
+    is_one_row = all(dim.value == 1 for dim in a.dims[:-1])
+    if is_one_row and b.ndim == 2 and isinstance(b.op, Constant):
+        Granularity(name, b.dims, per, None).read(zero_points[1])  # checks its shape
+        return _row_times_weights(name, a, b if axis == 1 else transpose(b), zero_points)
+    pairs = _paired(name, a, zero_points[0], -1), _paired(name, b, zero_points[1], axis, per)
+    return _of_pairs(name, operator(*pairs))
+
+
+def _row_times_weights(name: str, x: Tensor, weight: Tensor, zero_points: Pair) -> Tensor:
+    """One row waits on the reading of `weight` (outputs, inputs), so that stays in bytes.
+
+    A word of four unsigned bytes is two pairs. Its zero point is taken off after the sum.
+    """
+    at = Granularity(name, x.dims, None, None)
+    centred = result("centred", at.axes, _less(at.element(x), at.read(zero_points[0])))
+    row, count = reshape(centred, x.shape[-1]), as_size(x.dims[-1].ceildiv(4))
+    lowest = functions.const(dtypes.limits(weight.dtype)[0], INT32)
+
+    def or_zero(read: Callable[[Expr], Expr], k: Expr) -> Expr:
+        return functions.if_then_else(k < x.shape[-1], read(k), 0)
+
+    def word(j: Expr, k: Expr) -> Expr:
+        parts = [or_zero(lambda at: _less(weight[j, at], lowest), 4 * k + i) for i in range(4)]
+        return _pair(parts[0] | parts[1] << 8, parts[2] | parts[3] << 8)
+
+    def pair(odd: Expr, k: Expr) -> Expr:
+        return _pair(*(or_zero(row.__getitem__, 4 * k + odd + i) for i in (0, 2)))
+
+    words, pairs = (
+        compute((weight.shape[0], count), word, "words"),
+        compute((2, count), pair, "pairs"),
+    )
+    at = Granularity(name, [*x.dims[:-1], weight.dims[0]], None, None)
+    j, k = Axis(at.axes[-1]), reduction.reduce_axis(count)
+    even, odd = (
+        functions.dot_pairs(pairs[i, k], (words[j, k] >> 8 * i) & 0xFF00FF) for i in (0, 1)
+    )
+    excess = sum(row, dtype=INT32)[()] * _less(at.read(zero_points[1]), lowest)
+    return result(name, at.axes, reduction.sum(even + odd, k) - excess)
+
+
+def _pair(low: Expr, high: Expr) -> Expr:
+    both: Expr = (low & 0xFFFF) | (high << 16)
+    return both
 
 
 def _less(element: Expr, zero_point: Expr) -> Expr:
@@ -187,7 +221,7 @@ def _paired(
         exists = from_index(within * 2 + offset) < from_index(length)
         return functions.if_then_else(exists, centred, 0) if offset else centred
 
-    return result(f"{x.name}_pairs", at.axes, (half(0) & 0xFFFF) | (half(1) << 16))
+    return result(f"{x.name}_pairs", at.axes, _pair(half(0), half(1)))
 
 
 def _of_pairs(name: str, product: Tensor) -> Tensor:

@@ -6,7 +6,10 @@ from typing import Any
 
 from te import dtypes, ops
 from te.dtypes import UINT8
+from te.ops.common import result
+from te.ops.gguf import FORMATS
 from te.ops.pointwise import Operand
+from te.ops.scales import Granularity
 from te.tensor import Tensor
 from tensorc.onnx.converters import Key, Node, converter
 from tensorc.onnx.operators.windows import _window
@@ -18,6 +21,10 @@ def _quantize_linear(node: Node) -> Tensor:
     dtype = node.dtype("output_dtype", UINT8 if zero_point is None else zero_point.dtype)
     precision = node.dtype("precision", scale.dtype if dtypes.is_float(scale.dtype) else "float64")
     x, scale = (operand.astype(precision) for operand in (x, scale))
+    if dtypes.is_half(precision):  # the quotient too is rounded to it, which `quantize` never does
+        at = Granularity(node.operator, x.dims, **_granularity(node))
+        x = result("steps", at.axes, at.element(x) / at.read(scale))
+        return ops.quantize(x, 1, _zero(node, 2), dtype=dtype, **_granularity(node))
     return ops.quantize(x, scale, _zero(node, 2), dtype=dtype, **_granularity(node))
 
 
@@ -26,6 +33,14 @@ def _dequantize_linear(node: Node) -> Tensor:
     dtype = node.dtype("output_dtype", node.input(1).dtype)
     q, scale = node.input(0), node.input(1)
     return ops.dequantize(q, scale, _zero(node, 2), dtype=dtype, **_granularity(node))
+
+
+@converter("DequantizePacked")
+def _dequantize_packed(node: Node) -> Tensor:
+    format = node.choice("format", {f"gguf:{name}": name for name in FORMATS})
+    return ops.dequantize_gguf(
+        node.input(0), format, node["shape"], dtype=node.dtype("output_dtype")
+    )
 
 
 @converter("DynamicQuantizeLinear")
@@ -74,5 +89,5 @@ def _per_row(parameter: Operand) -> Operand:
 def _granularity(node: Node) -> dict[str, Any]:
     """One scale needs no axis, and the default axis may not exist."""
     if all(dim.value == 1 for dim in node.input(1).dims):
-        return {}
+        return {"axis": None, "block_size": None}
     return {"axis": node.get("axis", 1), "block_size": node.get("block_size") or None}

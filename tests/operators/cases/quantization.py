@@ -246,7 +246,18 @@ case(
     x=i8(70),
     w=u8(21, 70),
     z=u8(21),
+    constants=("w",),
 )
+for k in (0, 3, 131):
+    case(
+        "quantized_matmul(a, b, zero_points=(za, zb))",
+        lambda a, b, za, zb: (centred(a, za) @ centred(b, zb)).astype("int32"),
+        a=u8(1, 1, k),
+        b=i8(k, 9),
+        za=u8(1, 1),
+        zb=i8(1, 9),
+        constants=("b",),
+    )
 refusal("quantized_dense(x, x, b)", "bias must be int32", x=u8(2, 2), b=data(2))
 
 
@@ -313,3 +324,14 @@ case(
     sw=data(4),
 )
 refusal("quantized_conv(x, w)", "needs a weight", x=u8(1, 3, 5), w=u8(2, 4, 1))
+
+# tests/onnx/test_quantization.py has every format.
+case(
+    "dequantize_gguf(blocks, 'q4_0', (1, 32), dtype='float16')",
+    known([[*np.arange(-8, 8) * 1.5, *np.arange(7, -9, -1) * 1.5]]),
+    blocks=array([0x00, 0x3E, *(low + 16 * (15 - low) for low in range(16))], "uint8"),
+    gives="float16",
+)
+refusal("dequantize_gguf(blocks, 'q4_0', (2, 16))", "cannot hold", blocks=u8(18))
+refusal("dequantize_gguf(blocks, 'q8_0', 32)", "34 bytes", blocks=u8(18))
+refusal("dequantize_gguf(blocks, 'q7', 32)", "format", blocks=u8(18))
