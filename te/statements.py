@@ -86,7 +86,7 @@ def lines(statement: Node, indent: str) -> Iterator[str]:
         case Op.ALLOCATE:
             yield f"{indent}allocate {statement.attr.name}{show_shape(statement.attr.dims)}"
         case Op.LOOP:
-            bounds = ", ".join(show(x) for x in args[args[0].value == 0 : 2])
+            bounds = ", ".join(show(x) for x in args[int(args[0].value == 0) : 2])
             yield f"{indent}for {statement.attr.name} in range({bounds}):"
             yield from lines(args[2], inner)
         case _:

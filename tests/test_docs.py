@@ -2,12 +2,15 @@
 
 import inspect
 import re
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from examples import demo, hand_schedule
-from tensorc import ops, te
+from tensorc import te
+from tests.operators.table import all_cases
+from tools.write_reference import pages
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -30,9 +33,19 @@ def test_links_lead_somewhere(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
-def test_every_operator_is_listed():
-    page = (ROOT / "docs" / "operators.md").read_text("utf-8")
-    assert [name for name in ops.__all__ if not re.search(rf"`{name}[`(]", page)] == []
+def test_the_generated_pages_are_current():
+    stale = [path.name for path, text in pages().items() if path.read_text("utf-8") != text]
+    assert not stale, "run `python -m tools.write_reference`"
+
+
+def test_the_porting_table_has_every_operator_of_each_framework():
+    names = {case.source for case in all_cases() if case.source}
+    assert Counter(framework for framework, _ in names) == {
+        "nnvm": 104,
+        "tensorflow": 99,
+        "csinn": 167,
+        "odla": 25,
+    }
 
 
 def test_the_tutorial_is_the_schedule_that_the_benchmark_times():
