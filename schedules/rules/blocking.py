@@ -35,6 +35,7 @@ _REREAD = 0.08  # of an operand that a task fetches from the last cache, mostly 
 
 _TASK_CYCLES = 100  # to start one
 _FEW_ROWS = 96  # up to here all rows stay in cache, and each panel is finished before the next
+_BATCH = 128  # rows to plan for, when their number is not known
 MAX_WIDTH = 512
 _FAR = 12  # second caches' worth of bytes
 
@@ -104,7 +105,9 @@ def _plan(
     if band:
         rows = [loop for loop in loops if loop.var is band.axis]
     height, width, depth = length(*rows), length(*columns), length(*terms)
-    height = min(height, band.height) if band else height
+    is_batch = is_folded and not is_fixed(*rows)  # any number of inputs to a layer
+    if band or is_batch:
+        height = min(height, band.height if band else _BATCH)
     lanes, itemsize = analysis.lanes(anchor, machine), anchor.tensor.dtype.itemsize
     tile = choose_tile(height, width, lanes, machine)
 
@@ -137,7 +140,10 @@ def _plan(
     strip = _strip(tile.rows, lanes, height) if transposes else tile.rows
     batch = analysis.least_length(*(loop for loop in loops if loop not in (*rows, *columns)))
     work = _Work(batch, height, width, depth, itemsize, tile, strip, pack, fixed, is_window)
-    blocks = min(_options(work, machine), key=lambda option: option.cycles)
+    options = list(_options(work, machine))
+    if is_batch:  # the rows may be few, so the columns alone must share out
+        options = [x for x in options if ceil_div(width, x.width) % machine.cores == 0] or options
+    blocks = min(options, key=lambda option: option.cycles)
     if band:
         widest = round_up(width if band.is_task else min(width, MAX_WIDTH), tile.columns)
         blocks = Blocks(band.height, widest, None, tile.cycles * depth * batch * band.repeats)
