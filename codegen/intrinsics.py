@@ -42,6 +42,16 @@ def shortcuts(machine: Machine, helper: Helper) -> dict[str, str]:
 def gcc_form(machine: Machine, helper: Helper) -> str | None:
     """An expression of the helper's parameters `a`, `b` and `c`."""
     type, operation = helper.result, helper.operation.removeprefix("exact_")
+    if operation in ("larger", "smaller") and not type.is_float and machine.isa in _X86:
+        size = type.dtype.itemsize
+        if type.bytes not in (16, 32) or size == 8 or machine.groups:
+            return None
+        kind = ("max" if operation == "larger" else "min") + (
+            "u" if type.dtype.kind == "u" else "s"
+        )
+        lanes = _vector(_C_INTEGERS[size], type.bytes)
+        name = f"__builtin_ia32_p{kind}{_X86_LETTERS[size]}{type.bytes * 8}"
+        return f"({type}){name}(({lanes})a, ({lanes})b)"
     if not type.is_float or not _is_register(machine, type):
         return None
     if machine.isa == "neon":

@@ -271,11 +271,4 @@ def substitute(block: Block, values: Mapping[Var, Index]) -> Block:
 
 def value_types(roots: Iterable[Node], var: Var) -> set[DType]:
     """The types of the values that vary with `var`, leaving out addresses."""
-    found, seen, pending = set(), set(), list(roots)
-    while pending:
-        part = pending.pop()
-        if part not in seen and var in part.vars:
-            seen.add(part)
-            found.add(part.dtype)
-            pending += part.args[:1] if part.op is Op.LOAD else part.args
-    return found
+    return {part.dtype for part in node.computed(*roots, skip=lambda part: var not in part.vars)}

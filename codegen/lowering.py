@@ -36,7 +36,7 @@ def lower(
 ) -> Program:
     """The program that runs `stages`, which read `inputs` and each other, to fill `outputs`."""
     lowering = _Lowering(schedule, machine)
-    roots = [stage for stage in stages if stage.place is None]
+    roots = [stage for stage in stages if stage.place is None and stage.view_of is None]
     conditions = _conditions(stages)
     kernels = [lowering.kernel(root, conditions[root]) for root in roots]
     read, written = ([lowering.storage(x).buffer for x in side] for side in (inputs, outputs))
@@ -73,6 +73,9 @@ class _Lowering:
     def storage(self, tensor: Tensor) -> Storage:
         if tensor not in self.storages:
             stage = next(iter(self.schedule.producers([tensor])), None)
+            if stage and stage.view_of is not None:
+                buffer = self.storage(stage.view_of).buffer
+                return Storage(buffer, tensor.dtype, whole(tensor.dims), range(tensor.ndim))
             if stage and stage.variant_of:
                 return self.storage(stage.fills[tensor.position])
             region = (

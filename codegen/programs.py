@@ -16,11 +16,14 @@ from codegen.ir import Allocate, Block, For, While
 from codegen.nesting import Context, Loop, Wrap, nest
 from codegen.reductions import accumulator, cut_at_reduction, tile_of
 from codegen.storage import Storage
-from schedules.loops import LoopKind
+from schedules.loops import MAX_VECTOR, LoopKind
 from schedules.machine import Machine
 from te import dtypes, node, statements
+from te.index import Var, maximum
 from te.node import Node, Op
 from te.tensor import Tensor
+
+_WRITTEN_OUT = 4  # vectors
 
 
 @dataclass
@@ -86,6 +89,9 @@ class ProgramLowering:
             types = map(dtypes.accumulator, ir.value_types(roots, var))
             widest = 1 << (var.extent.hi - 1).bit_length()
             kind, lanes = LoopKind.VECTORIZED, min([widest, *map(self.machine.lanes, types)])
+            if var.extent.hi > _WRITTEN_OUT * lanes:  # a longer range keeps it from being a tile
+                rolled = Var(var.name, maximum(var.stop, var.start + MAX_VECTOR + 1), var.start)
+                var, body = rolled, ir.substitute(body, {var: rolled.index})
         return ir.bounded(For(var, start.attr, stop.attr, body, kind, lanes))
 
 

@@ -30,12 +30,15 @@ def cache_read(
     if not isinstance(tensor, Tensor):
         raise ScheduleError(f"cache_read takes a tensor, and not {tensor!r}")
     if given is None:
-        readers = [stage for stage in schedule.stages if tensor in stage.inputs]
+        readers = [
+            stage for stage in schedule.stages if tensor in stage.inputs and stage.view_of is None
+        ]
     else:
         readers = [schedule[r] for r in (given if isinstance(given, tuple | list) else [given])]
     if not readers:
         raise ScheduleError(f"cannot cache {tensor!r}: no stage of this schedule reads it")
     for reader in readers:
+        reader.check_exists(f"cache {tensor!r}")
         if tensor not in reader.inputs:
             reader.refuse(f"cache {tensor!r}", f"it reads only {[x.name for x in reader.inputs]}")
     if layout is None:

@@ -20,7 +20,9 @@ _INDENT = "    "
 def listing(schedule: Schedule) -> str:
     lines: list[str] = []
     for root in schedule.stages:
-        if root.place is None:
+        if root.view_of is not None:
+            lines.append(f"{root.name} = {root.view_of.name}.reshape{show_shape(root.tensor.dims)}")
+        elif root.place is None:
             if root.when is not node.TRUE:
                 lines.append(f"if {show(root.when)}:")
             lines += _lines(

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from schedules import views
 from schedules.arrangement import Arrangement
 from schedules.loops import Relation
 from schedules.nests import infer_nests
@@ -59,6 +60,8 @@ class Stage(Arrangement):
         self.variants: tuple[Stage, ...] = ()  # stages that fill this one's tensors in its stead
         self.variant_of: Stage | None = None
         self.fills = op.outputs  # the tensors whose memory it writes
+        self.view_of: Tensor | None = None  # it computes nothing, and is in this one's memory
+        self.is_viewed = False
         self.when = node.TRUE  # the run-time sizes at which it runs
         self.trace.register(self, *self.outputs, *self.loop_vars)
         self.define(body)
@@ -90,7 +93,8 @@ class Stage(Arrangement):
     @property
     def is_pinned(self) -> bool:
         """Whether it must be stored whole and row-major, in memory that is not its own choice."""
-        return self.is_output or self.is_program or self.variant_of is not None
+        is_lent = self.is_viewed or self.view_of is not None or self.variant_of is not None
+        return self.is_output or self.is_program or is_lent
 
     @property
     def is_shared(self) -> bool:
@@ -130,8 +134,9 @@ class Stage(Arrangement):
         given = [axis.var if isinstance(axis, Axis) else None for axis in axes]
         if len(given) != len(self.axis_vars) or set(given) != set(self.axis_vars):
             self.refuse("reorder the storage", f"list each of its axes {list(self.axis_vars)} once")
-        if self.is_output or self.variant_of:
-            self.refuse("reorder the storage", "an output is row-major; use cache_write first")
+        if self.is_pinned:
+            reason = "an output, or memory that is shared, is row-major; use cache_write first"
+            self.refuse("reorder the storage", reason)
         self.update(storage_order=tuple(map(self.axis_vars.index, given)))
 
     @primitive
@@ -176,6 +181,21 @@ class Stage(Arrangement):
         self.move(None)
         self.define(node.const(0, self.tensor.dtype))
         self.update(inlined=True)
+
+    @primitive
+    def share_storage(self) -> None:
+        """Make a reshape cost nothing, by keeping it in the memory of the tensor that it reads."""
+        self.check_exists("share its source's storage")
+        if reason := views.obstacle(self):
+            self.refuse("share its source's storage", reason)
+        self.update(view_of=self.body.attr)
+        for producer in self.schedule.producers(self.inputs):
+            producer.update(is_viewed=True)
+
+    def check_exists(self, step: str) -> None:
+        super().check_exists(step)
+        if self.view_of is not None:
+            self.refuse(step, f"it shares the storage of {self.view_of.name!r}, and has no loops")
 
     def check_formula(self, step: str) -> None:
         """Refuse a step that needs each element to have a formula, if they have none."""
@@ -247,6 +267,8 @@ class Stage(Arrangement):
         self.check_formula(step)
         if self.is_output:
             self.refuse(step, "it is an output, so all of it must be stored; use cache_write")
+        if self.is_viewed:
+            self.refuse(step, "a reshape shares its storage, so all of it must be stored")
         if self.variants or self.variant_of:
             self.refuse(step, "it is specialized or starts a scatter, so it stays; use cache_write")
 

@@ -55,7 +55,9 @@ def prove(op: Compute) -> Proven:
     requirements = [*op.requirements, *_shape_requirements(op)]
     if isinstance(op, Program):
         return Proven(op.body, requirements)
-    proof = Proof(op.name, (*op.axes, *reduce_axes(op.body)), requirements)
+    given = (part for x in op.requirements for part in node.conjuncts(x.holds))
+    known = node.all_of(part for part in given if part.op is Op.NONNEG)
+    proof = Proof(op.name, (*op.axes, *reduce_axes(op.body)), requirements, known)
     return Proven(with_checks(*proof.checked(op.body)), requirements)
 
 
@@ -121,15 +123,18 @@ class Proof:
         is_certain = self.is_certain and path is node.TRUE
         counted = list(_unproven_limits(load, node.all_of((self.known, path))))
         for limit in _unproven_limits(load, self.known):
-            if _is_affine(limit) and is_certain and _has_sizes(limit):
-                holds = node.nonneg(span(limit.attr, self.domain)[0])
-                if holds is node.FALSE:
+            is_hopeless = limit is node.FALSE and is_empty is not node.FALSE
+            if is_certain and (is_hopeless or (_is_affine(limit) and _has_sizes(limit))):
+                least = limit if is_hopeless else node.nonneg(span(limit.attr, self.domain)[0])
+                if (holds := node.any_of((is_empty, least))) is node.FALSE:
                     raise BoundsError(access)
-                self.requirements.append(Requirement(node.any_of((is_empty, holds)), access))
+                self.requirements.append(Requirement(holds, access))
                 continue
             yield limit
             failed = node.all_of((path, node.negate(limit)))
-            possible = node.all_of((self.known, failed))
+            # What is known of sizes would only keep a broken point from being found.
+            near = (x for x in node.conjuncts(self.known) if not all(v.is_size for v in x.vars))
+            possible = node.all_of((*near, failed))
             if limit in counted and (node.loads(limit) or not _is_impossible(possible, access)):
                 checks.append((failed, f"{self.name!r} met an index outside {tensor}"))
 
@@ -181,8 +186,17 @@ def _divisor_requirements(
 
 
 def _is_affine(limit: Node) -> bool:
-    atoms = limit.attr.atoms() if limit.op is Op.NONNEG else None
-    return atoms is not None and all(isinstance(a, Var) or a.index.is_size for a in atoms)
+    """Whether it is least at a corner: each loop has a slope of one sign, whatever the sizes."""
+    if limit.op is not Op.NONNEG:
+        return False
+    for loop in (var for var in limit.vars if not var.is_size):
+        slope = limit.attr.slope(loop)
+        if slope is None or not slope.is_size:
+            return False
+        signs = {scale > 0 for scale in (slope.const, *(s for _, s in slope.terms)) if scale}
+        if len(signs) > 1 or any(atom.lo < 0 for atom in slope.atoms()):
+            return False
+    return True
 
 
 def _has_sizes(condition: Node) -> bool:

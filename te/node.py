@@ -229,6 +229,28 @@ def loads(*roots: Node) -> list[Node]:
     return [node for node in walk(*roots) if node.op is Op.LOAD]
 
 
+def is_short_index(node: Node) -> bool:
+    """Whether it converts an index that can be worked out in 32 bits or fewer, lane by lane."""
+    if node.op is not Op.CAST or node.args[0].op is not Op.INDEX or node.dtype.itemsize > 4:
+        return False
+    index = node.args[0].attr
+    return dtypes.is_integer(node.dtype) or (
+        node.dtype != BOOL and max(-index.lo, index.hi) < 2**31
+    )
+
+
+def computed(*roots: Node, skip: Callable[[Node], bool] | None = None) -> Iterator[Node]:
+    """The nodes that are computed for their values, which leaves out addresses."""
+    seen, pending = set[Node](), list(roots)
+    while pending:
+        node = pending.pop()
+        if node not in seen and not (skip and skip(node)):
+            seen.add(node)
+            yield node
+            if not is_short_index(node):
+                pending += node.args[:1] if node.op is Op.LOAD else node.args
+
+
 def rewrite(root: Node, rule: Callable[[Node], Node], done: dict[Node, Node] | None = None) -> Node:
     """Apply `rule` to each node after its operands. `done` holds, and gains, known results."""
     done = {} if done is None else done

@@ -22,7 +22,7 @@ def pages() -> dict[Path, str]:
 
 def _reference() -> Iterator[str]:
     yield "# Operator reference"
-    yield "Every function of `tensorc.ops`. [Operators](operators.md) has the rules that they share."
+    yield "Every function of `tensorc.ops`. [Operators](operators.md) has the shared rules."
     yield "\n".join(
         f"- **{_title(family)}:** "
         + ", ".join(f"[{name}](#{name})" for name in sorted(family.__all__))

@@ -14,7 +14,7 @@ from codegen import ir
 from codegen.ir import Access, Block, For, If, Statement, Store
 from schedules.loops import LoopKind
 from te import dtypes, node
-from te.dtypes import BOOL, INT32, INT64
+from te.dtypes import BOOL, INT32, INT64, DType
 from te.index import ZERO, Index, maximum, minimum
 from te.node import Node, Op
 from te.ranges import solve
@@ -140,15 +140,16 @@ class _Lanes:
                     return node.negate(before) if start else before
                 return self._gather(part)
             case Op.INDEX:
-                first = part.attr.substitute({self.var: ZERO})
-                steps = [
-                    part.attr.substitute({self.var: Index.of(lane)}) - first
-                    for lane in range(self.used)
-                ]
-                return node.apply(
-                    Op.ADD, node.index(first), self._fill(list(map(node.index, steps)))
-                )
+                return self._ramp(part.attr, INT64)
+            case Op.CAST if node.is_short_index(part):
+                dtype = part.dtype if dtypes.is_integer(part.dtype) else INT32
+                return node.cast(self._ramp(part.args[0].attr, dtype), part.dtype)
         return part.with_args(args)
+
+    def _ramp(self, index: Index, dtype: DType) -> Node:
+        lanes = [index.substitute({self.var: Index.of(lane)}) for lane in range(self.used)]
+        steps = [node.cast(node.index(lane - lanes[0]), dtype) for lane in lanes]
+        return node.apply(Op.ADD, node.cast(node.index(lanes[0]), dtype), self._fill(steps))
 
     def _gather(self, part: Node) -> Node:
         """Each lane is read on its own, but what its address is made of is computed in vectors."""

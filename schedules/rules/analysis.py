@@ -136,7 +136,7 @@ def computed_with(stage: Stage) -> set[Var]:
 
 
 def lanes(stage: Stage, machine: Machine) -> int:
-    values = (x for x in node.walk(stage.body) if x.op is not Op.INDEX)
+    values = (x for x in node.computed(stage.body) if x.op is not Op.INDEX)
     types = [stage.tensor.dtype, *(value.dtype for value in values)]
     return min(machine.lanes(dtypes.accumulator(dtype)) for dtype in types)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from schedules import forms
+from schedules import forms, views
 from schedules.rules.analysis import is_constant, length, size
 from schedules.schedule import Schedule
 from schedules.stage import Stage
@@ -48,10 +48,13 @@ class Group:
 def inline_stages(schedule: Schedule) -> None:
     """Inline what only moves data, and what is then computed no more often than if stored."""
     for stage in reversed(schedule.stages):  # readers first, so that both sides of a diamond merge
-        if not (stage.is_reduction or stage.is_pinned):
-            uses = uses_of(stage)
-            if _can_inline(stage, uses) and _is_worth_inlining(stage, uses):
-                stage.compute_inline()
+        if stage.is_reduction:
+            continue
+        uses = uses_of(stage)
+        if not stage.is_pinned and _can_inline(stage, uses) and _is_worth_inlining(stage, uses):
+            stage.compute_inline()
+        elif not views.obstacle(stage):
+            stage.share_storage()
 
 
 def find_groups(schedule: Schedule) -> list[Group]:
@@ -61,7 +64,7 @@ def find_groups(schedule: Schedule) -> list[Group]:
     taken: set[Stage] = set()
     groups = []
     for stage in reversed(stages):
-        if stage not in taken:
+        if stage not in taken and stage.view_of is None:
             groups.append(_grow(stage, rank))
             taken.update(groups[-1].members)
     return groups[::-1]
@@ -165,7 +168,8 @@ def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
 def _reduces_data(stage: Stage) -> bool:
     """Whether it is a reduction whose terms its readers may want again, unlike a layer's weights."""
     sides = forms.factors(stage.body) or ()
-    return stage.is_reduction and not any(is_constant(stage, [side]) for side in sides)
+    is_layer = has_reuse(stage) or any(is_constant(stage, [side]) for side in sides)
+    return stage.is_reduction and not is_layer
 
 
 def followers(

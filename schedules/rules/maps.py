@@ -25,6 +25,8 @@ NEARBY = 4  # up to this stride, a vector is read with a few loads and shuffles
 _TRANSPOSED_BLOCK = 64  # elements a side, so that whole cache lines are used on both
 _MAX_TRANSPOSED_TILE = 16  # more rows fit no register file, and take minutes to compile
 _MANY_LOADS = 16
+_WAYS = 4  # vectors in each step of a loop, for a processor to overlap
+_WRITTEN_OUT = 100  # cycles of straight-line code
 _MAX_LOOPS = 12
 _TRANSPOSED_COST = 4  # times that of a plain copy
 
@@ -105,8 +107,12 @@ def vectorize_inner(stage: Stage, loops: Sequence[Axis], machine: Machine) -> No
 
 def _vectorize(stage: Stage, loop: Axis, machine: Machine) -> None:
     """A short vectorized loop is written out whole, which is too much code for a long formula."""
+    lanes, steps = analysis.lanes(stage, machine), length(loop)
+    cost = analysis.cycles(stage, machine) / length(*stage.loops) * steps
     if len(node.loads(stage.body)) > _MANY_LOADS:
-        _, loop = stage.split(loop, analysis.lanes(stage, machine))
+        _, loop = stage.split(loop, lanes)
+    elif is_fixed(loop) and 2 * _WAYS * lanes <= steps <= MAX_VECTOR and cost > _WRITTEN_OUT:
+        _, loop = stage.split(loop, _WAYS * lanes)
     stage.vectorize(loop)
 
 

@@ -13,6 +13,7 @@ from te.expr import Axis
 from te.node import Node, Op
 
 _CHAINS = 4  # scans that run side by side, since each step waits for the one before
+_SCALAR_STRIP = 64  # columns whose rows then stay in cache
 _TRIPS = 16  # what a loop that depends on data is taken to make
 
 
@@ -28,14 +29,17 @@ def schedule_program(stage: ProgramStage, machine: Machine) -> None:
     lanes = analysis.lanes(stage, machine)
     if stage.runs_in_lanes and _is_contiguous(stage, last) and length(last) >= lanes // 2:
         # Each step then moves a whole strip, which is as wide as the first cache holds its state.
-        cycles /= lanes
+        is_gathered = _is_gathered(stage, last)
+        cycles /= 1 if is_gathered else lanes
         pieces = min(pieces_of_each(outer, cycles, machine), machine.cores)
         limit = min(
             machine.l1_bytes // 4 // stage.tensor.dtype.itemsize, ceil_div(length(last), pieces)
         )
+        limit = min(limit, _SCALAR_STRIP) if is_gathered else limit
         blocks, inner = stage.split(last, even_factor(length(last), limit, 2 * lanes))
         arrange(stage, [*stage.ordered_axes, inner])
-        stage.vectorize(inner)
+        if not is_gathered:
+            stage.vectorize(inner)
     elif stage.body.attr.state and is_fixed(last):
         blocks, inner = stage.split(last, _CHAINS)
         arrange(stage, [*stage.ordered_axes, inner])
@@ -51,6 +55,12 @@ def _is_contiguous(stage: ProgramStage, axis: Axis) -> bool:
     return all(
         x.args[-1].op is Op.INDEX and x.args[-1].attr.moves_only_with(axis.var) for x in loads
     )
+
+
+def _is_gathered(stage: ProgramStage, axis: Axis) -> bool:
+    """Whether data sends each column's updates to a different row."""
+    loads = (load for load in node.loads(stage.body) if load.attr in stage.memories)
+    return any(axis.var in index.vars for load in loads for index in load.args[1:-1])
 
 
 def _cycles(statement: Node) -> float:

@@ -8,11 +8,13 @@ from te.ops import (
     convolution,
     creation,
     detection,
+    determinants,
     images,
     indexing,
     linalg,
     logic,
     mathematics,
+    memories,
     normalization,
     patches,
     pooling,
@@ -25,6 +27,7 @@ from te.ops import (
     segments,
     sequences,
     shapes,
+    signals,
     slicing,
     sorting,
     suppression,
@@ -36,11 +39,13 @@ from te.ops.blocks import *
 from te.ops.convolution import *
 from te.ops.creation import *
 from te.ops.detection import *
+from te.ops.determinants import *
 from te.ops.images import *
 from te.ops.indexing import *
 from te.ops.linalg import *
 from te.ops.logic import *
 from te.ops.mathematics import *
+from te.ops.memories import *
 from te.ops.normalization import *
 from te.ops.patches import *
 from te.ops.pooling import *
@@ -53,6 +58,7 @@ from te.ops.scans import *
 from te.ops.segments import *
 from te.ops.sequences import *
 from te.ops.shapes import *
+from te.ops.signals import *
 from te.ops.slicing import *
 from te.ops.sorting import *
 from te.ops.suppression import *
@@ -72,7 +78,9 @@ FAMILIES = (
     slicing,
     indexing,
     linalg,
+    determinants,
     transformers,
+    memories,
     convolution,
     patches,
     pooling,
@@ -86,6 +94,7 @@ FAMILIES = (
     segments,
     sequences,
     recurrent,
+    signals,
     sampling,
 )
 __all__ = sorted(name for family in FAMILIES for name in family.__all__)

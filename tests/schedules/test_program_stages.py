@@ -1,4 +1,4 @@
-"""Scans, scatters and programs take the loop primitives, and refuse those that would reorder steps."""
+"""Scans, scatters and programs take the loop primitives, but never reorder their steps."""
 
 import contextlib
 import os

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import tensorc
 from schedules.machine import INSTRUCTION_SETS
 from schedules.rules import apply_defaults
 from schedules.schedule import Schedule
@@ -165,3 +166,18 @@ def test_large_weights_are_packed_and_prefetched_whichever_way_round_they_run(ro
     stage = next(x for x in scheduled(c, MACHINE).stages if x.is_reduction)
     (prefetch,) = stage.prefetches
     assert stage.schedule[prefetch.tensor].is_constant
+
+
+def test_a_reshape_that_cannot_be_inlined_shares_its_sources_memory(target):
+    x, ids = te.placeholder((4, 6), "int32"), te.placeholder((3,), "int32")
+    sums = ops.cumsum(x, 1, "int32")
+    flat = ops.reshape(x, 24)
+    outputs = [ops.reshape(sums, 24), ops.reshape(sums, (2, 12)), ops.take(flat, ids), flat + 0]
+    outputs += [ops.reshape(x, (3, 8))]
+    schedule = tensorc.default_schedule(outputs, target)
+    assert schedule[flat].view_of is x
+    assert sum(schedule[y].view_of is not None for y in outputs) == 1
+    a, b = np.arange(24, dtype="int32").reshape(4, 6), np.array([23, 0, 7], "int32")
+    results = tensorc.build([x, ids], outputs, target)(a, b)
+    for result, expected in zip(results, (a.cumsum(1), a.cumsum(1), b, a, a), strict=True):
+        assert result.ravel().tolist() == expected.ravel().tolist()
