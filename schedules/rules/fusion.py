@@ -166,7 +166,7 @@ def _grow(result: Stage, rank: dict[Stage, int]) -> Group:
 
 
 def _reduces_data(stage: Stage) -> bool:
-    """Whether it is a reduction whose terms its readers may want again, unlike a layer's weights."""
+    """Whether it is a reduction whose terms its readers may want again, unlike weights."""
     sides = forms.factors(stage.body) or ()
     is_layer = has_reuse(stage) or any(is_constant(stage, [side]) for side in sides)
     return stage.is_reduction and not is_layer
