@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from codegen.dialect import Dialect
 from codegen.file_printer import FilePrinter
@@ -15,7 +16,16 @@ from schedules.loops import LoopKind
 from schedules.machine import Machine
 from te.index import Var
 
+_ONE_FILE = "#define TC_KERNEL static __attribute__((noinline))\n\n"  # so each is compiled once
 _UNIT_CHARACTERS = 30_000  # less is not worth a compiler process
+_STEPS_PER_SWITCH = 256  # a C compiler's time grows faster than a function's length
+
+
+class _Switch(NamedTuple):
+    function: Function
+    arrays: list[tuple[int, str]]  # the places in `buffers` that it uses, with their names
+    layout: list[str]
+    calls: dict[int, str]
 
 
 def print_c(program: Program, machine: Machine, on_unit: Callable[[str], object]) -> Source:
@@ -26,6 +36,7 @@ def print_c(program: Program, machine: Machine, on_unit: Callable[[str], object]
 class _CPrinter(FilePrinter):
     def __init__(self, program: Program, machine: Machine):
         super().__init__(program, machine, Dialect(machine))
+        self.places = {key: place for place, key in enumerate(self.arguments)}
         self.tasks: list[Function] = []
         self.functions: dict[Kernel, Function] = {}
 
@@ -41,7 +52,7 @@ class _CPrinter(FilePrinter):
             bodies.append(self._kernel(kernel))
             waiting += bodies[-1]
         tail, head = self._entry(), self._head()
-        text = "".join((head, "#define TC_KERNEL static\n\n", *bodies, tail))
+        text = "".join((head, _ONE_FILE, *bodies, tail))
         if units:
             linkage = render("linkage", kernels=self.functions.values(), parameters=self.parameters)
             units.append(head + linkage + waiting + tail)
@@ -68,29 +79,45 @@ class _CPrinter(FilePrinter):
         return render("kernel", kernel=function, tasks=self.tasks, parameters=self.parameters)
 
     def _entry(self) -> str:
-        program, plan = self.program, self.plan
         self.print.globals = self.program_names
-        entry, measure = Function("run_step", self.names), Function("", self.names)
-        calls = [self._call(entry, step) for step in self.steps]
-        for buffer, offset in plan.shared.items():
-            if buffer in entry.parameters:
-                place = f"(char *)workspace + {self.print.index(entry.top, offset)}"
-                name = self.program_names[buffer]
-                entry.top.lines.append(self.dialect.pointer(Type(buffer.dtype), name, place))
-        layouts = [
-            [self.print.index(f.top, size) for size in (plan.shared_bytes, plan.scratch_bytes)]
-            for f in (entry, measure)
-        ]
-        for function in (entry, measure):
-            function.top.definitions[:0] = [
-                f"const int64_t {function.parameters[size]} = sizes[{position}];"
-                for position, size in enumerate(program.sizes)
-                if size in function.parameters
-            ]
-        arrays = [self.program_names[x] for x in (*program.inputs, *program.outputs)]
+        firsts = range(0, len(self.steps) or 1, _STEPS_PER_SWITCH)
+        switches = [self._switch(self.steps[n : n + _STEPS_PER_SWITCH], n) for n in firsts]
+        measure = Function("", self.names)
+        layout = self._layout(measure)
         return render(
-            "entry", entry=entry, measure=measure, layouts=layouts, arrays=arrays, calls=calls
+            "entry",
+            switches=switches,
+            each=_STEPS_PER_SWITCH,
+            steps=len(self.steps),
+            measure=measure,
+            layout=layout,
         )
+
+    def _switch(self, steps: Sequence[Step], first: int) -> _Switch:
+        """A function that runs any one of `steps`."""
+        function = Function(self.names.fresh("run_step"), self.names)
+        calls = {first + n: self._call(function, step) for n, step in enumerate(steps)}
+        arrays = {}
+        for key, name in list(function.parameters.items()):
+            if isinstance(key, Buffer) and key in self.plan.shared:
+                place = (
+                    f"(char *)workspace + {self.print.index(function.top, self.plan.shared[key])}"
+                )
+                function.top.lines.append(self.dialect.pointer(Type(key.dtype), name, place))
+            elif isinstance(key, Buffer):
+                arrays[self.places[key]] = name
+        return _Switch(function, sorted(arrays.items()), self._layout(function), calls)
+
+    def _layout(self, function: Function) -> list[str]:
+        """The bytes of the arena and of a thread's scratch. It defines the sizes used so far."""
+        parts = (self.plan.shared_bytes, self.plan.scratch_bytes)
+        layout = [self.print.index(function.top, part) for part in parts]
+        function.top.definitions[:0] = [
+            f"const int64_t {function.parameters[size]} = sizes[{position}];"
+            for position, size in enumerate(self.program.sizes)
+            if size in function.parameters
+        ]
+        return layout
 
     def _call(self, entry: Function, step: Step) -> str:
         def argument(key: Buffer | Var) -> str:

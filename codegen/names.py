@@ -15,7 +15,7 @@ _KEYWORDS = frozenset(
     main nullptr private register restrict return short signed sizeof static static_assert struct
     switch thread_local true typedef typeof typeof_unqual union unix unsigned void volatile while
     offsetof unreachable i386
-    arguments begin buffers closure context end parallel_for run_step scratch sizes step thread
+    arguments begin buffers closure context end parallel_for scratch sizes step thread
     threads workspace
     barrier complex generic imaginary pipe read_only read_write status uniform vec_step write_only
     kernel_exec

@@ -53,6 +53,7 @@ def test_a_chain_may_be_deeper_than_python_recurses():
     threshold = gc.get_threshold()
     kernel = tensorc.build([x], y, schedule=Schedule(y))
     assert kernel(np.arange(3, dtype="int32")).min() == sys.getrecursionlimit() + 1
+    assert len(kernel.profile(np.arange(3, dtype="int32"), runs=1)) == sys.getrecursionlimit() + 1
     assert gc.get_threshold() == threshold
 
 

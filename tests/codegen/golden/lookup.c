@@ -23,7 +23,7 @@ TC_INLINE float larger_f32(float a, float b) {
     return a > b ? a : b;
 }
 
-#define TC_KERNEL static
+#define TC_KERNEL static __attribute__((noinline))
 
 TC_KERNEL void compute_y(const int32_t *restrict keys, const float *restrict table, float *restrict y, int64_t n,
         tc_context *context) {
@@ -37,7 +37,7 @@ TC_KERNEL void compute_y(const int32_t *restrict keys, const float *restrict tab
 
 static __attribute__((noinline)) int run_step(int step, void *const *buffers, const int64_t *sizes, void *workspace,
         tc_parallel_for parallel_for) {
-    enum { table, keys, y }; /* the order of `buffers` */
+    enum { table = 0, keys = 1, y = 2 };
     const int64_t n = sizes[0];
     tc_context context = {parallel_for, (char *)workspace + 0, 0, 0};
     (void)buffers, (void)sizes;

@@ -39,7 +39,7 @@ TC_INLINE void store_f32x8(float *p, f32x8 x) {
     *(unaligned *)p = x;
 }
 
-#define TC_KERNEL static
+#define TC_KERNEL static __attribute__((noinline))
 
 static void compute_c_part(const float *restrict a, const float *restrict b, float *restrict c, int64_t begin,
         int64_t end) {
@@ -91,7 +91,7 @@ TC_KERNEL void compute_c(const float *restrict a, const float *restrict b, float
 
 static __attribute__((noinline)) int run_step(int step, void *const *buffers, const int64_t *sizes, void *workspace,
         tc_parallel_for parallel_for) {
-    enum { a, b, c }; /* the order of `buffers` */
+    enum { a = 0, b = 1, c = 2 };
     tc_context context = {parallel_for, (char *)workspace + 0, 0, 0};
     (void)buffers, (void)sizes;
     switch (step) {
