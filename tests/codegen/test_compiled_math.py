@@ -28,7 +28,7 @@ def declare(names, dtype, length=None):
     for name in names:
         n = length or te.var(f"{name}_count")
         own = [te.placeholder(n, dtype) for _ in range(1 + (name in BINARY))]
-        function = te.power if name == "power" else getattr(functions, name.replace("arc", "a"))
+        function = getattr(te, name.replace("arc", "a"))
         inputs += own
         outputs.append(te.elementwise(function, *own, name=name))
     return inputs, outputs
@@ -93,3 +93,12 @@ def test_an_operation_is_its_vector_instruction(compiler, isa, dtype, function, 
     loop = max(innermost_loops(assemble(source, compiler, isa)), key=len)
     assert re.search(instruction, loop), loop
     assert not re.search(r"idiv|vpinsr|vpextr|cvtsi2s|cvttss2si|movzb", loop), loop
+
+
+@pytest.mark.system_tools
+def test_every_widening_has_its_avx512_built_in():
+    types = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+    inputs = [te.placeholder(64, dtype) for dtype in types]
+    outputs = [x.astype(f"int{bits}") for x in inputs for bits in (16, 32, 64)]
+    assembly = assemble(generate(inputs, outputs, "avx512").main().text, "gcc", "avx512")
+    assert len(set(re.findall(r"(vpmov[sz]x\w\w)\t[^\n]*zmm", assembly))) == 12

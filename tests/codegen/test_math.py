@@ -123,6 +123,13 @@ def test_sine_and_cosine_never_exceed_one(dtype, fused):
     assert max(abs(call(name, x, dtype, fused)).max() for name in ("sin", "cos")) == 1
 
 
+@pytest.mark.parametrize("name", [*NAMES, "fmod"])
+def test_float32_needs_no_wider_type(name):
+    x = (Expr(node.variable("x", FLOAT32)) for _ in operands(name, FLOAT32))
+    root = node.rewrite(formula_of(name, FLOAT32)(*x).node, unfuse)
+    assert max(part.dtype.itemsize for part in node.walk(root)) == 4
+
+
 def test_dot_pairs_multiplies_the_signed_halves_and_wraps():
     halves = np.random.default_rng(0).integers(-(2**15), 2**15, (2, 100, 2), np.int16)
     halves[:, 0] = -(2**15)
