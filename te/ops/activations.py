@@ -48,8 +48,8 @@ def _gelu_tanh(x: Expr) -> Any:
     return x * functions.sigmoid(x * functions.fma(x * x, 0.044715 * slope, slope))
 
 
-def _ramp(x: Expr, slope: float, offset: float) -> Expr:
-    return minimum(maximum(x * slope + offset, 0), 1)
+def _between_zero_and(top: int, x: Expr) -> Expr:
+    return minimum(maximum(x, 0), top)
 
 
 def _leaky(x: Expr, slope: Expr) -> Expr:
@@ -57,14 +57,14 @@ def _leaky(x: Expr, slope: Expr) -> Expr:
 
 
 relu = unary("relu", lambda x: maximum(x, 0), "`maximum(x, 0)`.")
-relu6 = unary("relu6", lambda x: minimum(maximum(x, 0), 6), "`clip(x, 0, 6)`.")
+relu6 = unary("relu6", lambda x: _between_zero_and(6, x), "`clip(x, 0, 6)`.")
 sigmoid = unary("sigmoid", functions.sigmoid, "`1 / (1 + exp(-x))`.")
 softplus = unary("softplus", in_floats(_softplus), "`log(1 + exp(x))`, without overflow.")
 softsign = unary("softsign", in_floats(lambda x: x / (1 + abs(x))), "`x / (1 + abs(x))`.")
 mish = unary("mish", in_floats(_mish), "`x * tanh(softplus(x))`.")
 hard_swish = unary(
     "hard_swish",
-    in_floats(lambda x: x * (minimum(maximum(x + 3, 0), 6) * (1 / 6))),
+    in_floats(lambda x: x * (_between_zero_and(6, x + 3) * (1 / 6))),
     "`x * clip(x + 3, 0, 6) / 6`.",
 )
 
@@ -120,7 +120,8 @@ def hard_sigmoid(x: Operand, slope: float = 0.2, offset: float = 0.5) -> Tensor:
     """`clip(slope * x + offset, 0, 1)`."""
     slope = check_number("hard_sigmoid", "slope", slope)
     offset = check_number("hard_sigmoid", "offset", offset)
-    return elementwise(in_floats(lambda v: _ramp(v, slope, offset)), x, name="hard_sigmoid")
+    ramp = in_floats(lambda v: _between_zero_and(1, v * slope + offset))
+    return elementwise(ramp, x, name="hard_sigmoid")
 
 
 def silu(x: Operand, alpha: float = 1.0) -> Tensor:

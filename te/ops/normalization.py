@@ -13,7 +13,7 @@ from te.index import Index, Var, product
 from te.ops.arithmetic import pairwise_sum
 from te.ops.common import check_axes, check_axis, check_float, check_tensors, result, widened
 from te.ops.layouts import channels_first, in_layout
-from te.ops.pointwise import check_number, check_option, per_channel
+from te.ops.pointwise import check_integer, check_number, check_option, per_channel
 from te.ops.reductions import Axes, Reducer, average, centred_squares, norm_of_order, reduce
 from te.ops.shapes import reshape
 from te.ops.softmaxes import hardmax, log_softmax, softmax
@@ -137,8 +137,7 @@ def group_norm(
     """`instance_norm`, with the statistics of each of `groups` equal runs of channels shared."""
     check_float("group_norm", x)
     image = channels_first("group_norm", x, layout)
-    if not isinstance(groups, int) or groups < 1:
-        raise DeclarationError(f"group_norm: groups must be a positive integer, but is {groups!r}")
+    groups = check_integer("group_norm", "groups", groups, least=1)
     size = image.dims[1] // groups
     message = f"group_norm: {groups} groups do not divide the channels of {x!r}"
     divides = Requirement(node.nonneg(size * groups - image.dims[1]), message)
@@ -212,8 +211,7 @@ def lrn(
     `c - (size - 1) // 2` to `c + size // 2` that exist.
     """
     check_float("lrn", x)
-    if not isinstance(size, int) or size < 1:
-        raise DeclarationError(f"lrn: size must be a positive integer, but is {size!r}")
+    size = check_integer("lrn", "size", size, least=1)
     alpha, beta = check_number("lrn", "alpha", alpha), check_number("lrn", "beta", beta)
     image = channels_first("lrn", x, layout)
     axes = axes_for(image.dims)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 from te import dtypes, functions
@@ -70,6 +70,12 @@ def check_number(name: str, option: str, value: Any) -> float:
     if not isinstance(value, Real):
         raise DeclarationError(f"{name}: {option} must be a number, but is {value!r}")
     return float(value)
+
+
+def check_integer(name: str, option: str, value: Any, *, least: int) -> int:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise DeclarationError(f"{name}: {option} must be an integer >= {least}, but is {value!r}")
+    return int(value)
 
 
 def check_option(name: str, option: str, value: Any, choices: Sequence[str]) -> None:

@@ -10,11 +10,11 @@ from typing import Any, TypeAlias
 from te import dtypes, functions, node, reduction
 from te.declare import Shape, as_dims, axes_for, elementwise
 from te.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
-from te.errors import DeclarationError, DTypeError
+from te.errors import DeclarationError
 from te.expr import Axis, Expr, Size, as_size, call
 from te.index import ONE, Var, product
 from te.ops.common import check_axes, check_float, check_tensors, result, widened
-from te.ops.pointwise import check_number, check_option
+from te.ops.pointwise import check_integer, check_number, check_option
 from te.ops.positions import position
 from te.tensor import Requirement, Tensor
 from te.text import show_shape
@@ -213,8 +213,7 @@ def _spread(
     name: str, finish: Callable[[Expr], Expr], x: Tensor, axis: Axes, ddof: int, keepdims: bool
 ) -> Tensor:
     x = _as_floats(name, x)
-    if not isinstance(ddof, int):
-        raise DTypeError(f"{name}: ddof must be an integer, but is {ddof!r}")
+    ddof = check_integer(name, "ddof", ddof, least=0)
 
     def formula(square: Expr, axes: list[Axis]) -> Any:
         freedom = functions.maximum(count(axes) - ddof, 0)

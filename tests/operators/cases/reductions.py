@@ -124,6 +124,7 @@ case("logsumexp(x)", known(100 + np.log(2)), x=array([100, 100]), tolerance=1e-7
 case("var(x), std(x, ddof=1)", known(2 / 3, 1.0), x=array([10000, 10001, 10002]))
 case("var(x, 0, ddof=2)", lambda x: x.var(0, ddof=2), x=data(5, 19), sizes={"x": "n."})
 case("var(x, ddof=3)", known(INF), x=array([1, 2]))
+refusal("var(x, ddof=0.5)", "ddof must be an integer", x=data(2))
 case("std(x)", known(300.0), x=array([-300, 300], "float16"))
 case(
     "max(x, 1, initial=2.5), min(x, 1, initial=-2)",
@@ -162,6 +163,13 @@ for name in ("argmax", "argmin"):
     case(last, known(14 - find(TIED[::-1, ::-1], (0, 1))), x=TIED, axis=(0, 1))
     case(last, known(2 - find(ROWS[:, ::-1], 1)), x=ROWS, axis=1)
     case(f"{name}(x)", find, x=data(300_007, dtype="int8"))
+# Zeros of both signs tie, and so do NaNs of any sign and payload.
+NANS = np.uint32([0, 0x7FC00000, 0xFFFFFFFF, 0x7FFFFFFF]).view("float32")
+case("argmax(x), argmin(x), argmin(x, ties='last')", known(1, 1, 3), x=NANS)
+case("argmax(x), argmin(x, ties='last')", known(0, 2), x=array([-0.0, -0.0, 0], "float64"))
+for dtype in ("int32", "int64", "uint64"):
+    limits = array([[np.iinfo(dtype).min] * 3, [np.iinfo(dtype).max] * 3], dtype)
+    case("argmax(x, 1), argmin(x, 1), argmax(x), argmin(x)", known([0, 0], [0, 0], 3, 0), x=limits)
 ported(
     "tf.math.argmax",
     "argmax(x, axis).astype(output_type)",
