@@ -94,7 +94,7 @@ MODELS = {
     **{name: Model(name, photograph) for name in ("resnet18", "resnet50", "mobilenetv3")},
     **MINILM,
     # A rounding error can move an activation to the next of its 256 levels.
-    "minilm_quantized 128 tokens": Model("minilm_quantized", partial(sentence, 128), 0.15),
+    "minilm_quantized 128 tokens": Model("minilm_quantized", partial(sentence, 128), 0.02),
     "vit": Model("vit", photograph),
     "distilgpt2 64 tokens": Model("distilgpt2", partial(tokens, 64)),
 }
