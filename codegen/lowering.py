@@ -36,7 +36,7 @@ def lower(
 ) -> Program:
     """The program that runs `stages`, which read `inputs` and each other, to fill `outputs`."""
     lowering = _Lowering(schedule, machine)
-    roots = [stage for stage in stages if stage.place is None and stage.view_of is None]
+    roots = [stage for stage in stages if stage.place is None and not stage.is_idle]
     conditions = _conditions(stages)
     kernels = [lowering.kernel(root, conditions[root]) for root in roots]
     read, written = ([lowering.storage(x).buffer for x in side] for side in (inputs, outputs))
@@ -78,6 +78,8 @@ class _Lowering:
                 return Storage(buffer, tensor.dtype, whole(tensor.dims), range(tensor.ndim))
             if stage and stage.variant_of:
                 return self.storage(stage.fills[tensor.position])
+            if stage and stage.part:
+                return self.storage(stage.part.whole).from_on(stage.part.dim, stage.part.start)
             region = (
                 self.nests[stage].stored_region if stage and stage.place else whole(tensor.dims)
             )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from codegen.ir import NO_OFFSET, Access, Buffer
 from schedules.nests import Interval
@@ -35,6 +35,12 @@ class Storage:
         size = product(part.extent for part in region)
         buffer = Buffer(name, UINT8 if dtype == BOOL else dtype, size, is_local)
         return cls(buffer, dtype, region, range(len(region)) if order is None else order)
+
+    def from_on(self, dim: int, start: Index) -> Storage:
+        """The same memory, with the positions along `dim` counted from `start`."""
+        region = list(self.region)
+        region[dim] = Interval(region[dim].base - start, region[dim].extent)
+        return replace(self, region=region)
 
     def element(self, position: Sequence[Index | Node], guard: Node = node.TRUE) -> Node:
         """The access to an element, as a store's target. An index may be a node that reads data."""

@@ -31,7 +31,7 @@ def cache_read(
         raise ScheduleError(f"cache_read takes a tensor, and not {tensor!r}")
     if given is None:
         readers = [
-            stage for stage in schedule.stages if tensor in stage.inputs and stage.view_of is None
+            stage for stage in schedule.stages if tensor in stage.inputs and not stage.is_idle
         ]
     else:
         readers = [schedule[r] for r in (given if isinstance(given, tuple | list) else [given])]

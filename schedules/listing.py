@@ -22,6 +22,8 @@ def listing(schedule: Schedule) -> str:
     for root in schedule.stages:
         if root.view_of is not None:
             lines.append(f"{root.name} = {root.view_of.name}.reshape{show_shape(root.tensor.dims)}")
+        elif root.is_assembled:
+            lines.append(f"{root.name} holds {', '.join(x.name for x in root.inputs)}")
         elif root.place is None:
             if root.when is not node.TRUE:
                 lines.append(f"if {show(root.when)}:")

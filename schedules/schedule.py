@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from schedules import caching, factoring, variants
+from schedules.assembly import Part
 from schedules.listing import listing
 from schedules.program_stage import ProgramStage
 from schedules.stage import Stage
@@ -138,13 +139,22 @@ class Schedule:
         """The stages of those `tensors` that are computed."""
         return list({self._stages[t.op]: None for t in tensors if t.op in self._stages})
 
+    def part(self, tensor: Tensor) -> Part | None:
+        stage = self._stages.get(tensor.op)
+        return (stage.variant_of or stage).part if stage else None
+
     def storage_order(self, tensor: Tensor) -> Sequence[int]:
+        if part := self.part(tensor):
+            return self.storage_order(part.whole)
         stage = self._stages.get(tensor.op)
         owner = stage and (stage.variant_of or stage)
         return owner.storage_order if owner and not owner.is_program else range(tensor.ndim)
 
     def offset(self, tensor: Tensor, position: Sequence[Index]) -> Index:
         """Where an element lies when the whole tensor is stored."""
+        if part := self.part(tensor):
+            moved = [index + part.start * (dim == part.dim) for dim, index in enumerate(position)]
+            return self.offset(part.whole, moved)
         order = self.storage_order(tensor)
         return row_major((position[dim] for dim in order), (tensor.dims[dim] for dim in order))
 

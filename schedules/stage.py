@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from schedules import views
+from schedules import assembly, views
 from schedules.arrangement import Arrangement
 from schedules.loops import Relation
 from schedules.nests import infer_nests
@@ -62,6 +62,8 @@ class Stage(Arrangement):
         self.fills = op.outputs  # the tensors whose memory it writes
         self.view_of: Tensor | None = None  # it computes nothing, and is in this one's memory
         self.is_viewed = False
+        self.part: assembly.Part | None = None  # the concat in whose memory it is computed
+        self.is_assembled = False  # it is such a concat
         self.when = node.TRUE  # the run-time sizes at which it runs
         self.trace.register(self, *self.outputs, *self.loop_vars)
         self.define(body)
@@ -92,9 +94,14 @@ class Stage(Arrangement):
 
     @property
     def is_pinned(self) -> bool:
-        """Whether it must be stored whole and row-major, in memory that is not its own choice."""
-        is_lent = self.is_viewed or self.view_of is not None or self.variant_of is not None
-        return self.is_output or self.is_program or is_lent
+        """Whether it must be stored whole, in a layout that is not its own choice."""
+        is_shared = self.is_viewed or self.is_idle or self.part or self.variant_of
+        return self.is_output or self.is_program or bool(is_shared)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether other stages put its elements in place, so that it has no loops."""
+        return self.view_of is not None or self.is_assembled
 
     @property
     def is_shared(self) -> bool:
@@ -135,7 +142,7 @@ class Stage(Arrangement):
         if len(given) != len(self.axis_vars) or set(given) != set(self.axis_vars):
             self.refuse("reorder the storage", f"list each of its axes {list(self.axis_vars)} once")
         if self.is_pinned:
-            reason = "an output, or memory that is shared, is row-major; use cache_write first"
+            reason = "an output is row-major, and shared memory is settled; use cache_write first"
             self.refuse("reorder the storage", reason)
         self.update(storage_order=tuple(map(self.axis_vars.index, given)))
 
@@ -192,10 +199,15 @@ class Stage(Arrangement):
         for producer in self.schedule.producers(self.inputs):
             producer.update(is_viewed=True)
 
+    @primitive
+    def assemble(self) -> None:
+        """Make a concat cost nothing, by computing each of its pieces straight into its place."""
+        assembly.assemble(self)
+
     def check_exists(self, step: str) -> None:
         super().check_exists(step)
-        if self.view_of is not None:
-            self.refuse(step, f"it shares the storage of {self.view_of.name!r}, and has no loops")
+        if self.is_idle:
+            self.refuse(step, "it shares its storage with what it reads, and has no loops")
 
     def check_formula(self, step: str) -> None:
         """Refuse a step that needs each element to have a formula, if they have none."""
@@ -267,8 +279,10 @@ class Stage(Arrangement):
         self.check_formula(step)
         if self.is_output:
             self.refuse(step, "it is an output, so all of it must be stored; use cache_write")
-        if self.is_viewed:
-            self.refuse(step, "a reshape shares its storage, so all of it must be stored")
+        if self.is_viewed or self.part:
+            self.refuse(
+                step, "a reshape or a concat shares its storage, so all of it must be stored"
+            )
         if self.variants or self.variant_of:
             self.refuse(step, "it is specialized or starts a scatter, so it stays; use cache_write")
 

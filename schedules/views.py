@@ -28,7 +28,7 @@ def obstacle(stage: Stage) -> str | None:
     producers = schedule.producers([source])
     for other in (stage, *producers):
         is_turned = list(schedule.storage_order(other.tensor)) != list(range(other.tensor.ndim))
-        if other.place or is_turned or other.variant_of:
+        if other.place or is_turned or other.variant_of or other.part:
             return f"{other.name!r} is not stored whole and row-major"
     if stage.guests or stage.variants or schedule.is_constant(source):
         return "it has stages of its own, or is computed at build time"

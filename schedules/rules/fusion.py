@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from schedules import forms, views
+from schedules import assembly, forms, views
 from schedules.rules.analysis import is_constant, length, size
 from schedules.schedule import Schedule
 from schedules.stage import Stage
@@ -17,6 +17,7 @@ from te.node import Node, Op
 
 _MAX_NODES = 256  # of a fused formula; a longer chain is cut, which keeps build time linear
 _MAX_MEMBERS = 16
+_MAX_EPILOGUE = 6  # stages
 _MOVES = frozenset((Op.LOAD, Op.INDEX, Op.NONNEG, Op.CONST, Op.SELECT, Op.CAST, Op.AND, Op.OR))
 
 
@@ -55,6 +56,8 @@ def inline_stages(schedule: Schedule) -> None:
             stage.compute_inline()
         elif not views.obstacle(stage):
             stage.share_storage()
+        elif not (stage.is_constant or stage.variant_of):
+            _assemble_layers(stage)
 
 
 def find_groups(schedule: Schedule) -> list[Group]:
@@ -64,7 +67,7 @@ def find_groups(schedule: Schedule) -> list[Group]:
     taken: set[Stage] = set()
     groups = []
     for stage in reversed(stages):
-        if stage not in taken and stage.view_of is None:
+        if stage not in taken and not stage.is_idle:
             groups.append(_grow(stage, rank))
             taken.update(groups[-1].members)
     return groups[::-1]
@@ -73,6 +76,28 @@ def find_groups(schedule: Schedule) -> list[Group]:
 class Use(NamedTuple):
     reader: Stage
     load: Node
+
+
+def _assemble_layers(stage: Stage) -> None:
+    """Have the layers before a concat write into it. Cheaper pieces are better inlined."""
+    if stage.body.op is not Op.SELECT or len(stage.inputs) > _MAX_MEMBERS:
+        return
+    layer = next(filter(None, map(_layer_behind, stage.schedule.producers(stage.inputs))), None)
+    if layer and (pieces := assembly.pieces(stage)):
+        # A convolution is quickest with its channels last.
+        dim = pieces[0][1].dim
+        weights = [x for x in forms.factors(layer.body) or () if is_constant(layer, [x])]
+        if any(layer.axis_vars[dim] in x.vars for x in weights) and not stage.is_pinned:
+            stage.reorder_storage(*stage.axes[:dim], *stage.axes[dim + 1 :], stage.axes[dim])
+        stage.assemble()
+
+
+def _layer_behind(stage: Stage, depth: int = _MAX_EPILOGUE) -> Stage | None:
+    """The contraction or window that the stage is, or is an elementwise function of."""
+    if stage.is_constant or stage.is_reduction or stage.is_program or not depth:
+        return stage if has_reuse(stage) and not stage.is_constant else None
+    alike = (x for x in stage.schedule.producers(stage.inputs) if x.op.dims == stage.op.dims)
+    return next(filter(None, (_layer_behind(x, depth - 1) for x in alike)), None)
 
 
 def uses_of(stage: Stage) -> list[Use]:

@@ -20,7 +20,7 @@ from tensorc import ops, te
 from tensorc.generation import Programs
 from tests.codegen import test_operations
 from tests.codegen.test_operations import EXACT, FUNCTIONS
-from tests.tensorc.test_operators import CHOSEN, declare
+from tests.operators.test_table import WORKING, chosen, declare
 
 CLANG = "clang -x cl -cl-std=CL1.2 -Xclang -finclude-default-header -target spir64"
 BUILT_IN = """
@@ -69,9 +69,10 @@ def test_a_float32_program_needs_no_float64(monkeypatch):
 
 @pytest.mark.system_tools
 @families
-@pytest.mark.parametrize("first", range(0, len(CHOSEN), 40))
+@pytest.mark.parametrize("first", range(0, len(chosen(WORKING, 40)), 40))
 def test_clang_accepts_the_operators(first, family):
-    check_with_clang(source(*declare(CHOSEN[first : first + 40]), family, has_float64=True))
+    inputs, outputs = declare(chosen(WORKING, 40)[first : first + 40])
+    check_with_clang(source(inputs, sum(outputs, ()), family, has_float64=True))
 
 
 @pytest.mark.system_tools

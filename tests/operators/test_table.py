@@ -37,6 +37,12 @@ def batches():
             yield pytest.param(cases[first : first + BATCH], id=f"{family}-{first}")
 
 
+def declare(cases):
+    """The inputs of one kernel that computes all the cases, and the outputs of each."""
+    inputs, outputs = zip(*(case.declare() for case in cases), strict=True)
+    return [x for own in inputs for x in own], outputs
+
+
 @pytest.mark.parametrize("case", WORKING, ids=str)
 def test_evaluated(case):
     case.check(te.evaluate(*case.declare(), *case.arrays))
@@ -44,8 +50,8 @@ def test_evaluated(case):
 
 @pytest.mark.parametrize("cases", list(batches()))
 def test_compiled(cases, target):
-    inputs, outputs = zip(*(case.declare() for case in cases), strict=True)
-    kernel = tensorc.build([x for own in inputs for x in own], sum(outputs, ()), target)
+    inputs, outputs = declare(cases)
+    kernel = tensorc.build(inputs, sum(outputs, ()), target)
     results = iter(kernel(*(x for case in cases for x in case.arrays)))
     failures = []
     for case, own in zip(cases, outputs, strict=True):
