@@ -22,9 +22,13 @@ def promote_to_registers(block: Block) -> Block:
 
 
 def _promote(statement: Statement) -> Block:
-    if not isinstance(statement, Allocate) or not ir.fits_registers(statement.buffer):
+    if not isinstance(statement, Allocate):
         return (statement,)
     buffer, body = statement.buffer, statement.body
+    if not _is_needed(buffer, body):  # such as the best value, beside its position
+        return ir.transform(body, lambda inner: _without_stores(inner, buffer))
+    if not ir.fits_registers(buffer):
+        return (statement,)
     stores = [Access.of(target) for target in ir.targets(body) if target.attr is buffer]
     width = stores[0].lanes if stores else 1
     loops = [inner for inner in ir.statements(body) if isinstance(inner, For)]
@@ -83,6 +87,26 @@ def _promote(statement: Statement) -> Block:
         return ir.store(targets, values)
 
     return (Declare(tuple(registers.values())), *ir.transform(body, rule))
+
+
+def _is_needed(buffer: Buffer, body: Block) -> bool:
+    """Whether anything reads it, or a check goes with a value that is stored in it."""
+    for statement in ir.statements(body):
+        roots = ir.own_nodes(statement)
+        if isinstance(statement, Store):
+            roots = (*statement.values, *(arg for x in statement.targets for arg in x.args))
+        is_stored = any(target.attr is buffer for target in getattr(statement, "targets", ()))
+        if any(x.attr is buffer or (is_stored and x.op is Op.CHECK) for x in node.walk(*roots)):
+            return True
+    return False
+
+
+def _without_stores(statement: Statement, buffer: Buffer) -> Block:
+    if not isinstance(statement, Store):
+        return (statement,)
+    pairs = zip(statement.targets, statement.values, strict=True)
+    kept = [pair for pair in pairs if pair[0].attr is not buffer]
+    return ir.store((target for target, _ in kept), (value for _, value in kept))
 
 
 def _is_simple(part: Node, buffer: Buffer, width: int) -> bool:

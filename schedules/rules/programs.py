@@ -14,6 +14,7 @@ from te.node import Node, Op
 
 _CHAINS = 4  # scans that run side by side, since each step waits for the one before
 _SCALAR_STRIP = 64  # columns whose rows then stay in cache
+_VECTORS = 2  # in each turn of the loop along a strip
 _TRIPS = 16  # what a loop that depends on data is taken to make
 
 
@@ -39,7 +40,7 @@ def schedule_program(stage: ProgramStage, machine: Machine) -> None:
         blocks, inner = stage.split(last, even_factor(length(last), limit, 2 * lanes))
         arrange(stage, [*stage.ordered_axes, inner])
         if not is_gathered:
-            stage.vectorize(inner)
+            stage.vectorize(stage.split(inner, _VECTORS * lanes)[1])
     elif stage.body.attr.state and is_fixed(last):
         blocks, inner = stage.split(last, _CHAINS)
         arrange(stage, [*stage.ordered_axes, inner])

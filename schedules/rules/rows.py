@@ -71,6 +71,7 @@ def _cut_into_tasks(group: Group, machine: Machine) -> list[Axis]:
     *outer, cut = shared
     pieces = pieces_of_each(outer, cycles, machine)
     step_bytes = length(*main.loops) // length(*shared) * main.tensor.dtype.itemsize
+    step_bytes = max(step_bytes, 1)  # the main stage may be empty
     has_terms = bool(without_units(analysis.reduce_loops(main)))
     is_rows = not has_terms or row_loop(main, machine) is not None
     block_size = _rows_in_block if is_rows else _columns_in_block
