@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 ARGS ?=
 
-.PHONY: demo test test-system test-all lint bench resnet clean
+.PHONY: demo test test-system test-operators test-onnx test-all lint bench models resnet clean
 
 demo: $(VENV)/installed-pocl
 	$(BIN)/python examples/demo.py
@@ -15,6 +15,15 @@ test: $(VENV)/installed-test
 # The tests that need Clang, qemu and the other tools that .ci/run installs.
 test-system: $(VENV)/installed-test
 	$(BIN)/python -m pytest -n auto -m system_tools $(ARGS)
+
+# Every case of every operator, compiled for C and both OpenCL families.
+test-operators: $(VENV)/installed-test
+	TENSORC_TEST_ALL=1 $(BIN)/python -m pytest -n auto tests/operators $(ARGS)
+
+# All of ONNX's own node tests, on both targets.
+test-onnx: $(VENV)/installed-test
+	$(BIN)/python -m tests.onnx.node_tests --target c $(ARGS)
+	$(BIN)/python -m tests.onnx.node_tests --target opencl $(ARGS)
 
 # Whole tables and thousands of fresh random cases. This takes hours.
 test-all: $(VENV)/installed-test
@@ -28,6 +37,10 @@ lint: $(VENV)/installed-lint
 
 bench: $(VENV)/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Downloads real networks, then checks and times them beside ONNX Runtime and OpenVINO.
+models: $(VENV)/installed-models
+	$(BIN)/python -m benchmarks models models_sizes models_opencl $(ARGS)
 
 resnet: $(VENV)/installed-bench
 	$(BIN)/python examples/resnet18.py $(ARGS)

@@ -50,8 +50,8 @@ def gcc_form(machine: Machine, helper: Helper) -> str | None:
             "u" if type.dtype.kind == "u" else "s"
         )
         lanes = _vector(_C_INTEGERS[size], type.bytes)
-        name = f"__builtin_ia32_p{kind}{_X86_LETTERS[size]}{type.bytes * 8}"
-        return f"({type}){name}(({lanes})a, ({lanes})b)"
+        builtin = f"__builtin_ia32_p{kind}{_X86_LETTERS[size]}{type.bytes * 8}"
+        return f"({type}){builtin}(({lanes})a, ({lanes})b)"
     if not type.is_float or not _is_register(machine, type):
         return None
     if machine.isa == "neon":

@@ -61,7 +61,7 @@ def conv(
     (..., channels, outputs of each channel).
     """
     x = channels_first("conv", x, layout)
-    weight = _filter("conv", x, weight, weight_layout, "OI")
+    weight = filter_of("conv", x, weight, weight_layout, "OI")
     (groups,) = per_axis("conv", "groups", groups, 1)
     if weight.dims[1] * groups is not x.dims[1] or (weight.dims[0] % groups).value != 0:
         raise DeclarationError(
@@ -101,7 +101,7 @@ def conv_transpose(
     """
     name = "conv_transpose"
     x = channels_first(name, x, layout)
-    weight = _filter(name, x, weight, weight_layout, "IO")
+    weight = filter_of(name, x, weight, weight_layout, "IO")
     (groups,) = per_axis(name, "groups", groups, 1)
     if weight.dims[0] is not x.dims[1] or (groups > 1 and (x.dims[1] % groups).value != 0):
         raise DeclarationError(
@@ -139,7 +139,7 @@ def _in_group(channel: Axis, output: Var, groups: int) -> Expr:
     return from_index(group * channel.var.extent + channel.var.index)
 
 
-def _filter(name: str, x: Tensor, weight: Tensor, layout: str, leading: str) -> Tensor:
+def filter_of(name: str, x: Tensor, weight: Tensor, layout: str, leading: str) -> Tensor:
     """`weight`, which is stored in `layout`, with the axes `leading` and then the spatial ones."""
     check_tensors(name, weight)
     rank = spatial_rank(name, x)

@@ -17,7 +17,7 @@ from te.expr import Axis, Expr, as_size, from_index
 from te.index import Index
 from te.node import Op
 from te.ops.common import check_tensors, result
-from te.ops.convolution import _filter, conv
+from te.ops.convolution import conv, filter_of
 from te.ops.layouts import CHANNELS_LAST, channels_first, in_layout
 from te.ops.linalg import bias_at, dense, matmul
 from te.ops.pointwise import Operand
@@ -110,7 +110,7 @@ def quantized_conv(
     name = "quantized_conv"
     _check(name, x, weight, zero_points, scales, output)
     first = channels_first(name, x, layout)
-    weight = _filter(name, first, weight, weight_layout, "OI")
+    weight = filter_of(name, first, weight, weight_layout, "OI")
     conv(first, weight, groups=groups, padding="same")  # checks the shapes
     source, own, channel = (x, layout, -1) if layout in CHANNELS_LAST else (first, "NCHW", 1)
     sums = conv(

@@ -62,7 +62,9 @@ class Granularity:
                 [a.index for a in self.axes], self.axis, along.index // self.block_size
             )
         if parameter.dims != tuple(dims):
-            raise DeclarationError(f"{self.name}: {parameter!r} must have shape {show_shape(dims)}")
+            raise DeclarationError(
+                f"{self.name}: {parameter!r} must have shape {show_shape(tuple(dims))}"
+            )
         return parameter[*map(from_index, place)]
 
     def scale(self, scale: Operand) -> Expr:

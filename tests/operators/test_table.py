@@ -12,6 +12,7 @@ import re
 import pytest
 
 import tensorc
+from benchmarks.operators.table import all_timings
 from tensorc import ops, te
 from tests.operators.table import all_cases
 
@@ -85,3 +86,8 @@ def test_compiled_call_fails(case, target):
 def test_every_operator_has_cases():
     tested = {name for case in all_cases() if not case.fails for name in case.operators}
     assert sorted(set(ops.__all__) - tested) == []
+
+
+def test_every_operator_can_be_timed():
+    timed = {name for row in all_timings() for name in row.operators}
+    assert sorted(set(ops.__all__) - timed) == ["placeholder"]  # which computes nothing

@@ -7,7 +7,7 @@ from typing import Any
 from te import ops
 from te.tensor import Tensor
 from tensorc.onnx.converters import Node, converter
-from tensorc.onnx.operators.windows import _operands, _window
+from tensorc.onnx.operators.windows import conv_operands, window_options
 
 _METHODS = {name: name for name in ("nearest", "linear", "cubic")}
 _ROUNDINGS = {
@@ -80,13 +80,13 @@ def _affine_grid(node: Node) -> Tensor:
 def _deform_conv(node: Node) -> Tensor:
     return ops.deform_conv(
         node.input("X"),
-        _operands(node)[1],
+        conv_operands(node)[1],
         node.input("offset"),
         node.optional("B"),
         node.optional("mask"),
         groups=node["group"],
         offset_groups=node["offset_group"],
-        **_window(node),
+        **window_options(node),
     )
 
 

@@ -12,7 +12,7 @@ from te.ops.pointwise import Operand
 from te.ops.scales import Granularity
 from te.tensor import Tensor
 from tensorc.onnx.converters import Key, Node, converter
-from tensorc.onnx.operators.windows import _window
+from tensorc.onnx.operators.windows import window_options
 
 
 @converter("QuantizeLinear")
@@ -64,7 +64,7 @@ def _qlinear_matmul(node: Node) -> Tensor:
 @converter("ConvInteger")
 def _conv_integer(node: Node) -> Tensor:
     options = {"zero_points": (_zero(node, 2), _zero(node, 3)), "groups": node["group"]}
-    return ops.quantized_conv(node.input(0), node.input(1), **options, **_window(node))
+    return ops.quantized_conv(node.input(0), node.input(1), **options, **window_options(node))
 
 
 @converter("QLinearConv")
@@ -72,7 +72,7 @@ def _qlinear_conv(node: Node) -> Tensor:
     x, x_scale, x_zero, w, w_scale, w_zero, *output = map(node.input, range(8))
     return ops.quantized_conv(
         x, w, node.optional(8), zero_points=(x_zero, w_zero), scales=(x_scale, w_scale),
-        output=output, groups=node["group"], **_window(node),
+        output=output, groups=node["group"], **window_options(node),
     )  # fmt: skip
 
 

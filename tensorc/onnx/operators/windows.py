@@ -20,17 +20,17 @@ _PADDINGS = {
 
 @converter("Conv")
 def _conv(node: Node) -> Tensor:
-    return ops.conv(*_operands(node), groups=node["group"], **_window(node))
+    return ops.conv(*conv_operands(node), groups=node["group"], **window_options(node))
 
 
 @converter("ConvTranspose")
 def _conv_transpose(node: Node) -> Tensor:
-    options = _window(node) | {"output_padding": node.get("output_padding", 0)}
+    options = window_options(node) | {"output_padding": node.get("output_padding", 0)}
     if size := node.get("output_shape"):
         # Some exporters give the batch and the channels too.
         options["output_size"] = size[2:] if len(size) == node.input(0).ndim else size
         options["padding"] = "same_upper" if node["auto_pad"] == "SAME_UPPER" else "same_lower"
-    return ops.conv_transpose(*_operands(node), groups=node["group"], **options)
+    return ops.conv_transpose(*conv_operands(node), groups=node["group"], **options)
 
 
 @converter("MaxPool")
@@ -86,10 +86,10 @@ def _global_lp_pool(node: Node) -> Tensor:
 @converter("Col2Im")
 def _col2im(node: Node) -> Tensor:
     size, kernel = node.sizes("image_shape"), node.ints("block_shape")
-    return ops.col2im(node.input(0), size, kernel, **_window(node))
+    return ops.col2im(node.input(0), size, kernel, **window_options(node))
 
 
-def _operands(node: Node) -> tuple[Tensor, Tensor, Tensor | None]:
+def conv_operands(node: Node) -> tuple[Tensor, Tensor, Tensor | None]:
     weight, kernel = node.input(1), node.get("kernel_shape")
     taps = [dim.value for dim in weight.dims[2:]]
     if kernel and None not in taps and list(kernel) != taps:
@@ -99,10 +99,10 @@ def _operands(node: Node) -> tuple[Tensor, Tensor, Tensor | None]:
 
 def _pool(node: Node) -> dict[str, Any]:
     options = {"kernel": node["kernel_shape"], "ceil_mode": bool(node.get("ceil_mode"))}
-    return _window(node) | options
+    return window_options(node) | options
 
 
-def _window(node: Node) -> dict[str, Any]:
+def window_options(node: Node) -> dict[str, Any]:
     rule = node.choice("auto_pad", _PADDINGS) if node.has("auto_pad") else None
     return {
         "stride": node.get("strides") or 1,
