@@ -95,17 +95,18 @@ class Samples:
 
 def pool_bin(
     p: Body, spans: Sequence[tuple[Expr, Expr]], channels: Size, dtype: DType,
-    value: Callable[[Expr, Expr, Expr], Expr], count: Expr | None,
+    values_at: Callable[[Expr, Expr], Callable[[Expr], Expr]], count: Expr | None,
 ) -> Array:  # fmt: skip
-    """For each channel, the sum of `value(row, column, channel)` over `count`, or the maximum."""
+    """For each channel, the sum of `values_at(row, column)` over `count`, or their maximum."""
     start = dtypes.limits(dtype)[0] if count is None else 0
     total = p.array((channels,), dtype, fill=start, name="total")
     # A sum goes row by row, which keeps its rounding error small.
     line = total if count is None else p.array((channels,), dtype, name="line")
     with p.range(*spans[0], name="row") as row:
-        with p.range(*spans[1], name="column") as column, p.range(channels, name="c") as c:
-            term = value(row, column, c)
-            line[c] = te.maximum(line[c], term) if count is None else line[c] + term
+        with p.range(*spans[1], name="column") as column:
+            value = values_at(row, column)
+            with p.range(channels, name="c") as c:
+                line[c] = te.maximum(line[c], value(c)) if count is None else line[c] + value(c)
         if count is not None:
             with p.range(channels, name="c") as c:
                 total[c] += line[c]

@@ -48,8 +48,7 @@ def linear_taps(point: Expr, extent: Size) -> list[Tap]:
     """The two pixels that share `point`, once it is moved into the image."""
     point = clamp(point, 0, extent - 1)
     whole = functions.floor(point)
-    taps = taps_around(as_pixel(whole), point - whole, "linear")
-    return [Tap(nearest_inside(pixel, extent), weight) for pixel, weight in taps]
+    return taps_around(as_pixel(whole), point - whole, "linear")
 
 
 def as_pixel(whole: Expr) -> Expr:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -16,6 +16,7 @@ from te.ops.bins import Regions, Samples, arranged, pixel_range, pool_bin
 from te.ops.common import check_float, widened
 from te.ops.coordinates import entries, extent, in_crop
 from te.ops.interpolation import (
+    Tap,
     as_pixel,
     blend,
     nearest_inside,
@@ -114,7 +115,7 @@ def roi_align(
     (ratio,) = per_axis(name, "sampling_ratio", max(sampling_ratio, 0), 1, least=0)
     bins, dtype = per_axis(name, "size", size, 2), working_type(x.dtype, rois.dtype)
     last, images = in_layout(regions.x, "NHWC"), regions.images()
-    channels = last.shape[-1]
+    channels, combine = last.shape[-1], _largest_share if mode == "max_term" else blend
 
     def samples(r: Expr, axis: int, place: Expr) -> Samples:
         start, stop = (end.astype(dtype) * spatial_scale for end in regions.ends(r, axis))
@@ -126,18 +127,15 @@ def roi_align(
 
     def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
         rows, columns = samples(r, 0, i), samples(r, 1, j)
-        image = nearest_inside(images[r], last.shape[0])
 
-        def sample(row: Expr, column: Expr, c: Expr) -> Expr:
-            taps = rows.taps(row), columns.taps(column)
-
-            def read(v: Expr, u: Expr) -> Expr:
-                return last[image, v, u, c]
-
-            if mode == "max_term":
-                terms: list[Expr] = [weight * value for weight, value in shares(taps, read)]
-                return reduce(te.maximum, terms)
-            return blend(taps, read)
+        def sample(row: Expr, column: Expr) -> Callable[[Expr], Expr]:
+            taps = [  # worked out once for all channels
+                [Tap(*(p.variable(part, name="tap").value for part in tap)) for tap in line]
+                for line in (rows.taps(row), columns.taps(column))
+            ]
+            return lambda c: combine(
+                taps, lambda *at: last[*map(nearest_inside, (images[r], *at), last.shape), c]
+            )
 
         spans = [line.span(is_adaptive=not ratio) for line in (rows, columns)]
         count = rows.count * columns.count if mode == "avg" else None
@@ -176,8 +174,8 @@ def roi_pool(
         return pixel_range(start + te.floor(low), start + te.ceil(high), last.shape[1 + axis])
 
     def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
-        def pixel(v: Expr, u: Expr, c: Expr) -> Expr:
-            return widened(last[*map(nearest_inside, (images[r], v, u), last.shape), c])
+        def pixel(v: Expr, u: Expr) -> Callable[[Expr], Expr]:
+            return lambda c: widened(last[*map(nearest_inside, (images[r], v, u), last.shape), c])
 
         spans = [span(r, 0, i), span(r, 1, j)]
         return pool_bin(p, spans, last.shape[-1], dtypes.accumulator(x.dtype), pixel, None)
@@ -213,11 +211,18 @@ def ps_roi_pool(
         return pixel_range(te.floor(low), te.ceil(high), sizes[axis])
 
     def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
-        def pixel(v: Expr, u: Expr, d: Expr) -> Expr:
-            return widened(maps[i, j, *map(nearest_inside, (images[r], v, u), maps.shape[2:]), d])
+        def pixel(v: Expr, u: Expr) -> Callable[[Expr], Expr]:
+            return lambda d: widened(
+                maps[i, j, *map(nearest_inside, (images[r], v, u), maps.shape[2:]), d]
+            )
 
         (top, bottom), (left, right) = spans = [span(r, 0, i), span(r, 1, j)]
         count = ((bottom - top) * (right - left)).astype(dtype)
         return pool_bin(p, spans, depth, dtype, pixel, count)
 
     return arranged(te.program((rois.shape[0], side, side), body, name=name), x.dtype, layout)
+
+
+def _largest_share(taps: Sequence[Sequence[Tap]], read: Callable[..., Expr]) -> Expr:
+    terms: list[Expr] = [weight * value for weight, value in shares(taps, read)]
+    return reduce(te.maximum, terms)
