@@ -133,7 +133,7 @@ class Proof:
             yield limit
             failed = node.all_of((path, node.negate(limit)))
             # What is known of sizes would only keep a broken point from being found.
-            near = (x for x in node.conjuncts(self.known) if not all(v.is_size for v in x.vars))
+            near = (x for x in node.conjuncts(self.known) if not _is_of_sizes(x))
             possible = node.all_of((*near, failed))
             if limit in counted and (node.loads(limit) or not _is_impossible(possible, access)):
                 checks.append((failed, f"{self.name!r} met an index outside {tensor}"))
@@ -197,6 +197,10 @@ def _is_affine(limit: Node) -> bool:
         if len(signs) > 1 or any(atom.lo < 0 for atom in slope.atoms()):
             return False
     return True
+
+
+def _is_of_sizes(condition: Node) -> bool:
+    return bool(condition.vars) and all(var.is_size for var in condition.vars)
 
 
 def _has_sizes(condition: Node) -> bool:

@@ -8,6 +8,7 @@ from codegen.ir import Block, Kernel, Program
 from codegen.passes.borders import split_borders
 from codegen.passes.gathers import shuffle_gathers
 from codegen.passes.inner_reductions import expand_inner_reductions
+from codegen.passes.invariants import hoist_invariants
 from codegen.passes.operations import expand_operations
 from codegen.passes.pieces import cut_pieces
 from codegen.passes.registers import promote_to_registers
@@ -26,6 +27,7 @@ def optimize_kernel(kernel: Kernel, machine: Machine) -> Kernel:
 
 def _run(block: Block, machine: Machine) -> Block:
     block = cut_pieces(block)  # a loop for each input of a concat
+    block = hoist_invariants(block)  # what a long vector loop would work out again and again
     block = expand_tiles(block, machine)  # whole and partial tiles apart; unroll; cut into vectors
     if not machine.is_gpu:  # where neighbouring work-items would part ways
         block = split_borders(block)  # a loop's interior needs no guards
