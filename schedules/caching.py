@@ -12,7 +12,7 @@ from te.expr import Axis, Expr, as_index
 from te.index import Index, Var
 from te.node import Node, Op
 from te.ranges import proves, span
-from te.tensor import Tensor, reduce_axes
+from te.tensor import Tensor, redirected, reduce_axes
 
 if TYPE_CHECKING:
     from schedules.schedule import Schedule
@@ -156,13 +156,8 @@ def _within(body: Node, guards: Sequence[Index]) -> Node:
 
 def _copy(tensor: Tensor, readers: Sequence[Stage]) -> Stage:
     cache = readers[0].schedule.add_copy(f"{tensor.name}_copy", tensor)
-
-    def redirect(part: Node) -> Node:
-        is_read = part.op is Op.LOAD and part.attr is tensor
-        return node.make(Op.LOAD, part.dtype, part.args, cache.tensor) if is_read else part
-
     for reader in readers:
-        reader.define(node.rewrite(reader.body, redirect))
+        reader.define(redirected(reader.body, {tensor: cache.tensor}))
     return cache
 
 

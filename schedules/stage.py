@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from schedules import assembly, views
+from schedules import assembly, repeats, views
 from schedules.arrangement import Arrangement
 from schedules.loops import Relation
 from schedules.nests import infer_nests
@@ -185,9 +185,14 @@ class Stage(Arrangement):
             self.refuse("inline", f"{self.guests[0].name!r} is computed inside its loops")
         for reader in self.readers:
             reader.define(node.rewrite(reader.body, self._expand))
-        self.move(None)
-        self.define(node.const(0, self.tensor.dtype))
-        self.update(inlined=True)
+        self._vanish()
+
+    @primitive
+    def reuse(self, stage: Stage) -> None:
+        """Store nothing, and have its readers read `stage`, which has the same formula."""
+        self._check_movable("reuse another stage")
+        repeats.reuse(self, self.schedule[stage])
+        self._vanish()
 
     @primitive
     def share_storage(self) -> None:
@@ -250,6 +255,11 @@ class Stage(Arrangement):
         """Whether `tensor` is what this stage is computed for, with the same axes."""
         is_root = tensor in self.root.outputs and not self.root.is_program
         return is_root and tensor.dims == self.tensor.dims
+
+    def _vanish(self) -> None:
+        self.move(None)
+        self.define(node.const(0, self.tensor.dtype))
+        self.update(inlined=True)
 
     def _as_run(self, loops: Sequence[Var]) -> Sequence[Var]:
         nest = infer_nests(self.root).get(self)

@@ -10,8 +10,7 @@ from te import node
 from te.errors import ScheduleError
 from te.expr import Axis
 from te.index import MAX_SIZE, Var, minimum
-from te.node import Node, Op
-from te.tensor import Tensor, reduce_axes
+from te.tensor import Tensor, redirected, reduce_axes
 
 if TYPE_CHECKING:
     from schedules.stage import Stage
@@ -44,10 +43,6 @@ def specialize(stages: Sequence[Stage], axis: Axis, at_most: int) -> list[Stage]
     copies: list[Stage] = []
     twins: dict[Tensor, Tensor] = {}
 
-    def redirect(part: Node) -> Node:
-        is_read = part.op is Op.LOAD and part.attr in twins
-        return node.make(Op.LOAD, part.dtype, part.args, twins[part.attr]) if is_read else part
-
     for stage in stages:
         own = {var: shortened(var) for var in (*stage.axis_vars, *reduce_axes(stage.body))}
         body = stage.body
@@ -55,7 +50,7 @@ def specialize(stages: Sequence[Stage], axis: Axis, at_most: int) -> list[Stage]
             body = body.attr._replace(axes=tuple(own[v] for v in body.attr.axes)).of(*body.args)
         body = node.substitute(body, {old: new.index for old, new in own.items()})
         axes = [own[var] for var in stage.axis_vars]
-        copies.append(stage.schedule.add(stage.name, axes, node.rewrite(body, redirect)))
+        copies.append(stage.schedule.add(stage.name, axes, redirected(body, twins)))
         twins.update(zip(stage.outputs, copies[-1].outputs, strict=True))
 
     is_short = node.nonneg(at_most - axis.var.extent)

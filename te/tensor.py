@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
@@ -227,6 +227,16 @@ class _Comparison(Tensor):
 def tensors_read(body: Node) -> tuple[Tensor, ...]:
     read = dict.fromkeys(load.attr for load in node.loads(body))
     return tuple(tensor for tensor in read if not isinstance(tensor.op, Memory))
+
+
+def redirected(body: Node, twins: Mapping[Tensor, Tensor]) -> Node:
+    """`body`, reading each tensor's twin in its place."""
+
+    def rule(part: Node) -> Node:
+        is_read = part.op is Op.LOAD and part.attr in twins
+        return node.make(Op.LOAD, part.dtype, part.args, twins[part.attr]) if is_read else part
+
+    return node.rewrite(body, rule)
 
 
 def reduce_axes(body: Node) -> tuple[Var, ...]:

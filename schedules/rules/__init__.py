@@ -8,7 +8,8 @@ from __future__ import annotations
 from schedules.machine import Machine
 from schedules.program_stage import ProgramStage
 from schedules.rules import bands, contraction, gpu, rows, windows, winograd
-from schedules.rules.fusion import Group, find_groups, inline_stages
+from schedules.rules.fusion import Group, find_groups
+from schedules.rules.inlining import inline_stages, merge_repeats
 from schedules.rules.layouts import inherit_layout, join_merged_axes
 from schedules.rules.maps import schedule_map
 from schedules.rules.programs import schedule_program
@@ -16,6 +17,7 @@ from schedules.schedule import Schedule
 
 
 def apply_defaults(schedule: Schedule, machine: Machine, *, winograd: bool = True) -> Schedule:
+    merge_repeats(schedule)
     inline_stages(schedule)
     groups = find_groups(schedule)
     chains = [] if machine.is_gpu else bands.find_chains(groups)

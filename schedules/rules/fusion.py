@@ -1,24 +1,19 @@
-"""Deciding which stages run together: inlining, and grouping around reductions."""
+"""Deciding which stages run together, in groups around reductions."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from schedules import assembly, forms, views
-from schedules.rules.analysis import is_constant, length, size
+from schedules import forms
+from schedules.rules.analysis import is_constant
 from schedules.schedule import Schedule
 from schedules.stage import Stage
 from te import node
-from te.index import Kind, Var
+from te.index import Var
 from te.node import Node, Op
 
-_MAX_NODES = 256  # of a fused formula; a longer chain is cut, which keeps build time linear
 _MAX_MEMBERS = 16
-_MAX_EPILOGUE = 6  # stages
-_MOVES = frozenset((Op.LOAD, Op.INDEX, Op.NONNEG, Op.CONST, Op.SELECT, Op.CAST, Op.AND, Op.OR))
 
 
 @dataclass
@@ -46,20 +41,6 @@ class Group:
         return self.members[0] if is_epilogue else None
 
 
-def inline_stages(schedule: Schedule) -> None:
-    """Inline what only moves data, and what is then computed no more often than if stored."""
-    for stage in reversed(schedule.stages):  # readers first, so that both sides of a diamond merge
-        if stage.is_reduction:
-            continue
-        uses = uses_of(stage)
-        if not stage.is_pinned and _can_inline(stage, uses) and _is_worth_inlining(stage, uses):
-            stage.compute_inline()
-        elif not views.obstacle(stage):
-            stage.share_storage()
-        elif not (stage.is_constant or stage.variant_of):
-            _assemble_layers(stage)
-
-
 def find_groups(schedule: Schedule) -> list[Group]:
     """Every stage in one group, producers first."""
     stages = schedule.stages
@@ -78,28 +59,6 @@ class Use(NamedTuple):
     load: Node
 
 
-def _assemble_layers(stage: Stage) -> None:
-    """Have the layers before a concat write into it. Cheaper pieces are better inlined."""
-    if stage.body.op is not Op.SELECT or len(stage.inputs) > _MAX_MEMBERS:
-        return
-    layer = next(filter(None, map(_layer_behind, stage.schedule.producers(stage.inputs))), None)
-    if layer and (pieces := assembly.pieces(stage)):
-        # A convolution is quickest with its channels last.
-        dim = pieces[0][1].dim
-        weights = [x for x in forms.factors(layer.body) or () if is_constant(layer, [x])]
-        if any(layer.axis_vars[dim] in x.vars for x in weights) and not stage.is_pinned:
-            stage.reorder_storage(*stage.axes[:dim], *stage.axes[dim + 1 :], stage.axes[dim])
-        stage.assemble()
-
-
-def _layer_behind(stage: Stage, depth: int = _MAX_EPILOGUE) -> Stage | None:
-    """The contraction or window that the stage is, or is an elementwise function of."""
-    if stage.is_constant or stage.is_reduction or stage.is_program or not depth:
-        return stage if has_reuse(stage) and not stage.is_constant else None
-    alike = (x for x in stage.schedule.producers(stage.inputs) if x.op.dims == stage.op.dims)
-    return next(filter(None, (_layer_behind(x, depth - 1) for x in alike)), None)
-
-
 def uses_of(stage: Stage) -> list[Use]:
     return [
         Use(reader, load)
@@ -107,44 +66,6 @@ def uses_of(stage: Stage) -> list[Use]:
         for load in node.loads(reader.body)
         if load.attr in stage.outputs
     ]
-
-
-def _can_inline(stage: Stage, uses: Sequence[Use]) -> bool:
-    parts = list(node.walk(stage.body))
-    if any(index.op is not Op.INDEX for use in uses for index in use.load.args[1:]):
-        return False
-    if any(part.op is Op.CHECK for part in parts):
-        return False  # a bad index is an error wherever it is, even where nothing reads the result
-    if any(reader.is_program for reader in stage.readers) and any(x.op is Op.CALL for x in parts):
-        return False  # apart, it is computed in vectors
-    room = _MAX_NODES - len(uses) * len(parts)
-    return all(len(list(node.walk(reader.body))) <= room for reader in stage.readers)
-
-
-def _is_worth_inlining(stage: Stage, uses: Sequence[Use]) -> bool:
-    grows = size(stage.tensor) > max(map(size, stage.inputs), default=0)
-    if stage.is_constant and not grows and not all(x.is_constant for x in stage.readers):
-        return False  # left alone, it is computed at build time
-    parts = list(node.walk(stage.body))
-    only_moves = len(node.loads(stage.body)) <= 1 and all(part.op in _MOVES for part in parts)
-    if _is_index_table(stage):
-        only_moves = False
-    return only_moves or (len(uses) == 1 and _evaluations(uses[0]) <= size(stage.tensor))
-
-
-def _is_index_table(stage: Stage) -> bool:
-    """Whether it holds quotients of its indices, which are slow to work out again and again."""
-    indices = (part.attr for part in node.walk(stage.body) if part.op is Op.INDEX)
-    kinds = {atom.kind for index in indices for atom in index.atoms() if not atom.index.is_size}
-    return not stage.inputs and not kinds.isdisjoint((Kind.DIV, Kind.MOD))
-
-
-def _evaluations(use: Use) -> float:
-    """How often the load runs. The loops of a program may come back to it any number of times."""
-    loops = (part for part in node.walk(use.reader.body) if part.op in (Op.LOOP, Op.WHILE))
-    if use.reader.is_program and any(use.load in node.walk(loop) for loop in loops):
-        return math.inf
-    return length(*use.reader.loops)
 
 
 def has_reuse(stage: Stage) -> bool:

@@ -181,3 +181,13 @@ def test_a_reshape_that_cannot_be_inlined_shares_its_sources_memory(target):
     results = tensorc.build([x, ids], outputs, target)(a, b)
     for result, expected in zip(results, (a.cumsum(1), a.cumsum(1), b, a, a), strict=True):
         assert result.ravel().tolist() == expected.ravel().tolist()
+
+
+def test_what_is_declared_twice_is_computed_once():
+    a, b = te.placeholder((9, 7), "int32"), te.placeholder((7, 7), "int32")
+    y = ops.abs(a @ b) @ b - ops.abs(a @ b) @ b.T + (a @ b.T)
+    schedule = tensorc.default_schedule(y)
+    assert sum(stage.is_reduction for stage in schedule.stages) == 4
+    p, q = (np.random.default_rng(0).integers(-9, 9, x.shape, "int32") for x in (a, b))
+    expected = abs(p @ q) @ q - abs(p @ q) @ q.T + p @ q.T
+    assert np.array_equal(tensorc.build([a, b], y, schedule=schedule)(p, q), expected)
