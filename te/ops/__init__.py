@@ -49,6 +49,7 @@ from te.ops.memories import *
 from te.ops.normalization import *
 from te.ops.patches import *
 from te.ops.pooling import *
+from te.ops.public import public as _public
 from te.ops.quantization import *
 from te.ops.recurrent import *
 from te.ops.reductions import *
@@ -98,3 +99,4 @@ FAMILIES = (
     sampling,
 )
 __all__ = sorted(name for family in FAMILIES for name in family.__all__)
+globals().update({name: _public(globals()[name]) for name in __all__})

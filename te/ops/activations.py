@@ -10,15 +10,9 @@ from te.declare import elementwise
 from te.errors import DeclarationError
 from te.expr import Expr
 from te.functions import if_then_else, maximum, minimum
-from te.ops.pointwise import (
-    Operand,
-    check_number,
-    check_option,
-    in_floats,
-    per_channel,
-    rounded_once,
-    unary,
-)
+from te.ops.common import clamp
+from te.ops.options import check_choice
+from te.ops.pointwise import Operand, applied, in_floats, per_channel, rounded_once, unary
 from te.tensor import Tensor
 
 __all__ = [
@@ -48,23 +42,19 @@ def _gelu_tanh(x: Expr) -> Any:
     return x * functions.sigmoid(x * functions.fma(x * x, 0.044715 * slope, slope))
 
 
-def _between_zero_and(top: int, x: Expr) -> Expr:
-    return minimum(maximum(x, 0), top)
-
-
 def _leaky(x: Expr, slope: Expr) -> Expr:
     return if_then_else(x < 0, x * slope, x)
 
 
 relu = unary("relu", lambda x: maximum(x, 0), "`maximum(x, 0)`.")
-relu6 = unary("relu6", lambda x: _between_zero_and(6, x), "`clip(x, 0, 6)`.")
+relu6 = unary("relu6", lambda x: clamp(x, 0, 6), "`clip(x, 0, 6)`.")
 sigmoid = unary("sigmoid", functions.sigmoid, "`1 / (1 + exp(-x))`.")
 softplus = unary("softplus", in_floats(_softplus), "`log(1 + exp(x))`, without overflow.")
 softsign = unary("softsign", in_floats(lambda x: x / (1 + abs(x))), "`x / (1 + abs(x))`.")
 mish = unary("mish", in_floats(_mish), "`x * tanh(softplus(x))`.")
 hard_swish = unary(
     "hard_swish",
-    in_floats(lambda x: x * (_between_zero_and(6, x + 3) * (1 / 6))),
+    in_floats(lambda x: x * (clamp(x + 3, 0, 6) * (1 / 6))),
     "`x * clip(x + 3, 0, 6) / 6`.",
 )
 
@@ -81,14 +71,12 @@ def prelu(x: Tensor, slope: Tensor, *, axis: int = 1) -> Tensor:
 
 def thresholded_relu(x: Operand, theta: float = 1.0) -> Tensor:
     """`x` where `x > theta`, else 0."""
-    theta = check_number("thresholded_relu", "theta", theta)
-    return elementwise(lambda v: if_then_else(v > theta, v, 0), x, name="thresholded_relu")
+    theta = float(theta)  # or it might not fit a type of integers
+    return applied("thresholded_relu", lambda v: if_then_else(v > theta, v, 0), x)
 
 
 def shrink(x: Operand, threshold: float = 0.5, *, bias: float = 0.0) -> Tensor:
     """`x + bias` below `-threshold`, `x - bias` above `threshold`, and 0 elsewhere."""
-    threshold = check_number("shrink", "threshold", threshold)
-    bias = check_number("shrink", "bias", bias)
 
     def formula(v: Expr) -> Expr:
         return if_then_else(v < -threshold, v + bias, if_then_else(v > threshold, v - bias, 0))
@@ -98,35 +86,31 @@ def shrink(x: Operand, threshold: float = 0.5, *, bias: float = 0.0) -> Tensor:
 
 def elu(x: Operand, alpha: float = 1.0) -> Tensor:
     """`x` where it is positive, else `alpha * (exp(x) - 1)`."""
-    return _exponential_linear("elu", x, check_number("elu", "alpha", alpha))
+    return _exponential_linear("elu", x, alpha)
 
 
 def selu(
     x: Operand, alpha: float = 1.6732632423543772, *, scale: float = 1.0507009873554805
 ) -> Tensor:
     """`scale * elu(x, alpha)`."""
-    alpha, scale = check_number("selu", "alpha", alpha), check_number("selu", "scale", scale)
     return _exponential_linear("selu", x, alpha, scale=scale)
 
 
 def celu(x: Operand, alpha: float = 1.0) -> Tensor:
     """`x` where it is positive, else `alpha * (exp(x / alpha) - 1)`."""
-    if (alpha := check_number("celu", "alpha", alpha)) == 0:
+    if alpha == 0:
         raise DeclarationError("celu: alpha must not be 0")
     return _exponential_linear("celu", x, alpha, rate=1 / alpha)
 
 
 def hard_sigmoid(x: Operand, slope: float = 0.2, offset: float = 0.5) -> Tensor:
     """`clip(slope * x + offset, 0, 1)`."""
-    slope = check_number("hard_sigmoid", "slope", slope)
-    offset = check_number("hard_sigmoid", "offset", offset)
-    ramp = in_floats(lambda v: _between_zero_and(1, v * slope + offset))
+    ramp = in_floats(lambda v: clamp(v * slope + offset, 0, 1))
     return elementwise(ramp, x, name="hard_sigmoid")
 
 
 def silu(x: Operand, alpha: float = 1.0) -> Tensor:
     """`x * sigmoid(alpha * x)`, also called swish."""
-    alpha = check_number("silu", "alpha", alpha)
     return elementwise(in_floats(lambda v: v * functions.sigmoid(_times(v, alpha))), x, name="silu")
 
 
@@ -135,7 +119,7 @@ def gelu(x: Operand, *, approximate: str = "none") -> Tensor:
 
     With `approximate="tanh"`, `tanh(sqrt(2 / π) * (x + 0.044715 * x**3))` replaces the `erf`.
     """
-    check_option("gelu", "approximate", approximate, ("none", "tanh"))
+    check_choice("gelu", "approximate", approximate, ("none", "tanh"))
     return elementwise(in_floats(_gelu if approximate == "none" else _gelu_tanh), x, name="gelu")
 
 

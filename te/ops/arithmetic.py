@@ -10,12 +10,12 @@ from typing import Any
 from te import dtypes, functions
 from te.declare import elementwise
 from te.dtypes import BOOL, UINT8
-from te.errors import DeclarationError, DTypeError
+from te.errors import DTypeError
 from te.expr import Expr, Value, as_expr, power, promote
 from te.functions import if_then_else
-from te.ops.common import check_tensors
+from te.ops.common import check_list, check_tensors
 from te.ops.layouts import channels_first, in_layout
-from te.ops.pointwise import Operand, binary, per_channel, rounded_once, unary
+from te.ops.pointwise import Operand, applied, binary, per_channel, rounded_once, unary
 from te.tensor import Tensor
 
 __all__ = [
@@ -73,7 +73,7 @@ def divide(a: Operand, b: Operand, /, *, truncate: bool = False) -> Tensor:
     With `truncate` the quotient is rounded toward zero and integers keep their type, as in C:
     -7 and 2 give -3. An integer divided by 0 then gives 0.
     """
-    return elementwise(_truncated_quotient if truncate else operator.truediv, a, b, name="divide")
+    return applied("divide", _truncated_quotient if truncate else operator.truediv, a, b)
 
 
 def fma(a: Operand, b: Operand, c: Operand, /) -> Tensor:
@@ -91,9 +91,7 @@ def clip(x: Operand, min: Operand | None = None, max: Operand | None = None) -> 
 
 def add_n(tensors: Sequence[Tensor]) -> Tensor:
     """The sum of a list of one or more tensors, which broadcast."""
-    if not isinstance(tensors, Sequence) or not tensors:
-        raise DeclarationError(f"add_n needs a list of one or more tensors, but got {tensors!r}")
-    check_tensors("add_n", *tensors)
+    check_list("add_n", tensors)
     return elementwise(rounded_once(pairwise_sum), *tensors, name="add_n")
 
 

@@ -16,12 +16,8 @@ from te.dtypes import INT64, DType
 from te.errors import DeclarationError
 from te.expr import Expr, Size, as_expr
 from te.functions import if_then_else
-from te.ops.common import check_float, check_tensors, widened
-from te.ops.interpolation import (
-    Tap,
-    clamp,
-    linear_taps,
-)
+from te.ops.common import check_float, check_tensors, clamp, widened
+from te.ops.interpolation import Tap, linear_taps
 from te.ops.layouts import channels_first, in_layout
 from te.tensor import Tensor
 

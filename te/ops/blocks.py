@@ -9,9 +9,10 @@ from te.errors import DeclarationError
 from te.expr import as_size
 from te.index import ZERO, Index, product, row_major, unravel
 from te.ops.joining import pad
-from te.ops.layouts import CHANNELS_LAST, PACKED, channels_first, in_layout
+from te.ops.layouts import PACKED, channels_first, in_layout, planar, spatial_axes
+from te.ops.options import at_least, check_choice, is_listed, listed, pairs
 from te.ops.shapes import reshape, transpose
-from te.ops.views import check_choice, equal, listed, pairs, positive, require, view
+from te.ops.views import equal, require, view
 from te.tensor import Requirement, Tensor
 
 __all__ = [
@@ -72,7 +73,7 @@ def _image_and_block(
     check_choice(name, "mode", mode, _ORDERS)
     if image.ndim < 3:
         raise DeclarationError(f"{name}: {x!r} has no spatial axis")
-    return image, [Index.of(positive(name, "block_size", block_size))] * (image.ndim - 2)
+    return image, [Index.of(at_least(1, name, "block_size", block_size))] * (image.ndim - 2)
 
 
 def space_to_batch(
@@ -124,21 +125,19 @@ def _blocked_axes(
     name: str, x: Tensor, block_shape: int | Sequence[int], layout: str
 ) -> tuple[slice, list[Index]]:
     """The axes that the blocks span, and the extents of a block."""
-    spatial = channels_first(name, x, layout).ndim - 2
-    first = 1 if layout in CHANNELS_LAST else 2
-    given = listed(block_shape)
-    if given and given[0] is block_shape:
-        given *= spatial
+    spatial = spatial_axes(name, x, layout)
+    first = spatial.start
+    given = listed(block_shape) * (1 if is_listed(block_shape) else len(spatial))
     if not 0 < len(given) <= x.ndim - first - (layout == PACKED):
         raise DeclarationError(f"{name}: the block {block_shape} does not fit {x!r} in {layout}")
-    block = [Index.of(positive(name, "block_shape", extent)) for extent in given]
+    block = [Index.of(at_least(1, name, "block_shape", extent)) for extent in given]
     return slice(first, first + len(block)), block
 
 
 def channel_shuffle(x: Tensor, groups: int, *, layout: str = "NCHW") -> Tensor:
     """Interleaves equal runs of channels: channel `j` of run `k` goes to `j * groups + k`."""
     x = channels_first("channel_shuffle", x, layout)
-    count = Index.of(positive("channel_shuffle", "groups", groups))
+    count = Index.of(at_least(1, "channel_shuffle", "groups", groups))
 
     def source(place: list[Index]) -> list[Index]:
         return [place[0], place[1] % count * (x.dims[1] // count) + place[1] // count, *place[2:]]
@@ -153,10 +152,8 @@ def reorg(x: Tensor, stride: int, *, layout: str = "NCHW") -> Tensor:
     It views `x` as (N, C / s², H, s, W, s) and takes those axes in the order (0, 3, 5, 1, 2, 4),
     which differs from `space_to_depth`.
     """
-    image = channels_first("reorg", x, layout)
-    s = positive("reorg", "stride", stride)
-    if image.ndim != 4:
-        raise DeclarationError(f"reorg: {x!r} must have 2 spatial axes")
+    image = planar("reorg", x, layout)
+    s = at_least(1, "reorg", "stride", stride)
     divides = _dividing("reorg", image, image.dims[1:], list(map(Index.of, (s * s, s, s))))
     n, c, h, w = image.shape
     cells = reshape(view("reorg", image, image.dims, list, [divides]), (n, c // s**2, h, s, w, s))

@@ -4,23 +4,23 @@ from __future__ import annotations
 
 from typing import Any
 
-from te import dtypes, node
+from te import node
 from te.declare import as_dims
 from te.dtypes import INT64
-from te.errors import DeclarationError, DTypeError
+from te.errors import DeclarationError
 from te.expr import Expr, Value
 from te.functions import maximum, minimum
 from te.index import Index
 from te.node import Node, Op
-from te.ops.views import integer, integers, listed
+from te.ops.common import check_integers
+from te.ops.options import integer, integers, listed
 from te.sizes import size
 from te.tensor import Compute, Tensor
 
 
 def entries(name: str, what: str, vector: Tensor) -> list[Expr]:
     """The elements as int64, written in those of inputs wherever plain formulas gave them."""
-    if not dtypes.is_integer(vector.dtype):
-        raise DTypeError(f"{name}: {what} must hold integers, but is {vector!r}")
+    check_integers(name, what, vector)
     if vector.ndim != 1 or vector.dims[0].terms:
         raise DeclarationError(f"{name}: {what} must have one fixed axis, but is {vector!r}")
     loads = (vector[k].astype(INT64).node for k in range(vector.dims[0].const))

@@ -12,11 +12,11 @@ from typing import TypeAlias
 
 from te import dtypes, functions, reduction
 from te.declare import broadcast_dims
-from te.dtypes import BOOL, DType
+from te.dtypes import DType
 from te.errors import DeclarationError
 from te.expr import Axis, Expr, as_size
 from te.index import ONE, Index, Var
-from te.ops.common import result, widened
+from te.ops.common import add_up, check_shape, result, widened
 from te.tensor import Tensor
 
 Labels: TypeAlias = "Sequence[Hashable]"
@@ -34,7 +34,7 @@ def dot(a: Expr, b: Expr, axes: Sequence[Axis], offset: Expr | None = None) -> E
 def wide_dot(a: Expr, b: Expr, axes: Sequence[Axis]) -> Expr:
     """The sum of `a * b` over `axes`, in the type that it is accumulated in."""
     dtype = (a * b).dtype
-    return _total(widened(a.astype(dtype)) * widened(b.astype(dtype)), axes)
+    return add_up(widened(a.astype(dtype)) * widened(b.astype(dtype)), axes)
 
 
 def rounded(total: Expr, term: Expr, offset: Expr | None) -> Expr:
@@ -42,6 +42,14 @@ def rounded(total: Expr, term: Expr, offset: Expr | None) -> Expr:
     if offset is not None:
         total, term = total + offset, term + offset
     return total.astype(term.dtype) if dtypes.is_half(term.dtype) else total
+
+
+def bias_at(name: str, bias: Tensor | None, channel: Var) -> Expr | None:
+    """The `offset` of a `dot`, from a vector with a value for each `channel`."""
+    if bias is None:
+        return None
+    check_shape(name, bias, channel.extent)
+    return bias[Axis(channel)]
 
 
 def parse(subscripts: str, operands: Sequence[Tensor]) -> tuple[list[Labels], Labels]:
@@ -148,11 +156,7 @@ def _product(
     at = {None: 0, **summed, **{label: Axis(var) for label, var in axes.items()}}
     elements = (x[*(at[label] for label in own)] for x, own in factors)
     term = functools.reduce(operator.mul, (x.astype(dtypes.accumulator(dtype)) for x in elements))
-    return list(axes.values()), _total(term, list(summed.values())) if summed else term
-
-
-def _total(term: Expr, axes: Sequence[Axis]) -> Expr:
-    return reduction.max(term, axes) if term.dtype == BOOL else reduction.sum(term, axes)
+    return list(axes.values()), add_up(term, list(summed.values())) if summed else term
 
 
 def _axis_name(label: Hashable) -> str:

@@ -11,9 +11,9 @@ from te.errors import DeclarationError
 from te.expr import Axis, Expr, Size, as_size, from_index
 from te.index import Index, Var, maximum
 from te.ops.common import check_tensors, result
-from te.ops.contractions import dot, rounded, wide_dot
+from te.ops.contractions import bias_at, dot, rounded, wide_dot
 from te.ops.layouts import CHANNELS_LAST, channels_first, image
-from te.ops.linalg import bias_at
+from te.ops.options import at_least, per_axis
 from te.ops.patches import overlap_add
 from te.ops.phases import Landing, Phases, interleave
 from te.ops.shapes import reshape, transpose
@@ -22,7 +22,6 @@ from te.ops.windows import (
     PerAxis,
     axis_options,
     letters,
-    per_axis,
     read,
     share_out,
     slide,
@@ -62,7 +61,7 @@ def conv(
     """
     x = channels_first("conv", x, layout)
     weight = filter_of("conv", x, weight, weight_layout, "OI")
-    (groups,) = per_axis("conv", "groups", groups, 1)
+    groups = at_least(1, "conv", "groups", groups)
     if weight.dims[1] * groups is not x.dims[1] or (weight.dims[0] % groups).value != 0:
         raise DeclarationError(
             f"conv: in {groups} group(s), {x!r} needs a weight whose outputs are a multiple of "
@@ -102,7 +101,7 @@ def conv_transpose(
     name = "conv_transpose"
     x = channels_first(name, x, layout)
     weight = filter_of(name, x, weight, weight_layout, "IO")
-    (groups,) = per_axis(name, "groups", groups, 1)
+    groups = at_least(1, name, "groups", groups)
     if weight.dims[0] is not x.dims[1] or (groups > 1 and (x.dims[1] % groups).value != 0):
         raise DeclarationError(
             f"{name}: {x!r} needs a weight with its {x.dims[1]} channels as inputs, in "

@@ -17,7 +17,8 @@ from te.functions import const, if_then_else
 from te.index import Index, maximum, product
 from te.ops.call_time import counts
 from te.ops.common import check_tensors
-from te.ops.views import declare, equal, integer, read, require, scalar
+from te.ops.options import integer
+from te.ops.views import declare, equal, read, require, scalar
 from te.tensor import Requirement, Tensor
 
 __all__ = [

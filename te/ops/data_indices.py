@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from te import dtypes, node
+from te import node
 from te.declare import constant
 from te.dtypes import INT64, UINT64
-from te.errors import DeclarationError, DTypeError
+from te.errors import DeclarationError
 from te.expr import Expr, as_size, from_index
-from te.functions import if_then_else, maximum, minimum
+from te.functions import if_then_else, minimum
 from te.index import Index
-from te.ops.common import check_axis, check_tensors
+from te.ops.common import check_axis, check_integers, check_tensors, clamp
 from te.ops.creation import full
 from te.ops.shapes import broadcast_to
 from te.ops.views import require, view
@@ -26,10 +26,8 @@ def as_indices(name: str, indices: Any) -> Tensor:
         indices = full((), indices)
     elif isinstance(indices, list | tuple | int | np.integer):
         indices = constant(indices, None if np.size(indices) else INT64, "indices")
-    check_tensors(name, indices)
+    check_integers(name, "the indices", indices)
     ids: Tensor = indices
-    if not dtypes.is_integer(ids.dtype):
-        raise DTypeError(f"{name}: the indices must be integers, but are {ids!r}")
     return ids
 
 
@@ -45,7 +43,7 @@ def coordinates(name: str, x: Tensor, indices: Tensor, batch_dims: int = 0) -> t
     """The indices, and how many coordinates each has."""
     check_tensors(name, x)
     ids = as_indices(name, indices)
-    if not (isinstance(batch_dims, int) and 0 <= batch_dims < ids.ndim):
+    if not 0 <= batch_dims < ids.ndim:
         raise DeclarationError(f"{name}: {ids!r} needs an axis after {batch_dims!r} batch axes")
     count = ids.dims[-1].value
     if count is None or count > x.ndim - batch_dims:
@@ -75,7 +73,7 @@ def position(index: Expr, extent: Index, mode: str = "raise") -> Expr:
         return signed(wrapped)
     i = signed(index)
     if mode == "clip":
-        return minimum(maximum(i, 0), n - 1)
+        return clamp(i, 0, n - 1)
     return i if index.dtype.kind == "u" else if_then_else(i < 0, i + n, i)
 
 

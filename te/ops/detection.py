@@ -12,21 +12,20 @@ import numpy as np
 import te
 from te import dtypes
 from te.body import Body
-from te.declare import as_dims
 from te.dtypes import FLOAT32, INT32, INT64
 from te.errors import DeclarationError
-from te.expr import Expr, Size
+from te.expr import Expr
 from te.functions import if_then_else
 from te.ops import normalization
 from te.ops.activations import sigmoid
-from te.ops.common import check_float, widened
+from te.ops.common import check_float, check_shape, clamp, widened
 from te.ops.coordinates import extent
-from te.ops.interpolation import clamp, working_type
-from te.ops.layouts import channels_first, in_layout
+from te.ops.interpolation import working_type
+from te.ops.layouts import in_layout, planar
+from te.ops.options import at_least, check_positive
 from te.ops.shapes import reshape
 from te.ops.sorting import top_k
 from te.ops.suppression import Survivors, overlap_threshold
-from te.ops.windows import per_axis
 from te.tensor import Tensor
 
 __all__ = ["multibox_prior", "multibox_transform_loc", "proposal", "yolo_region"]
@@ -52,8 +51,8 @@ def multibox_prior(
     Only the shape of `x` is read. The result is float32, or float64 if `x` is.
     """
     name = "multibox_prior"
-    x = _feature_map(name, x, layout)
-    _check_positive(name, sizes=sizes, ratios=ratios)
+    x = planar(name, x, layout)
+    check_positive(name, sizes=sizes, ratios=ratios)
     if len(steps) != 2 or len(offsets) != 2:
         raise DeclarationError(f"{name}: steps {steps} and offsets {offsets} must each be (y, x)")
     dtype = x.dtype if x.dtype == dtypes.FLOAT64 else FLOAT32
@@ -95,16 +94,15 @@ def multibox_transform_loc(
     by exp(t₂) and exp(t₃). `clip` keeps corners within 0 to 1.
     """
     name = "multibox_transform_loc"
-    for each in (probabilities, offsets, anchors):
-        check_float(name, each)
+    check_float(name, probabilities, offsets, anchors)
     if probabilities.ndim != 3 or probabilities.dims[1].hi < 2 or len(variances) != 4:
         raise DeclarationError(
             f"{name} needs (batch, classes, n) with two classes or more, and four variances, but "
             f"got {probabilities!r} and {variances}"
         )
     batch, classes, n = probabilities.shape
-    _check_shape(name, offsets, batch, 4 * n)
-    _check_shape(name, anchors, 1, n, 4)
+    check_shape(name, offsets, batch, 4 * n)
+    check_shape(name, anchors, 1, n, 4)
     dtype = working_type(probabilities.dtype, offsets.dtype, anchors.dtype)
     k = te.reduce_axis(classes - 1, "k")
     labels = te.compute((batch, n), lambda b, i: te.argmax(probabilities[b, k + 1, i], k), "labels")
@@ -155,16 +153,15 @@ def proposal(
     intersection over union above `threshold`, and the survivors repeat to fill `post_nms` rows.
     """
     name = "proposal"
-    scores, deltas = (_feature_map(name, each, layout) for each in (scores, deltas))
-    for each in (scores, deltas, info):
-        check_float(name, each)
-    _check_positive(name, scales=scales, ratios=ratios)
-    stride, post_nms = per_axis(name, "each of stride and post_nms", [stride, post_nms], 2)
+    scores, deltas = (planar(name, each, layout) for each in (scores, deltas))
+    check_float(name, scores, deltas, info)
+    check_positive(name, scales=scales, ratios=ratios)
+    stride, post_nms = at_least(1, name, "stride", stride), at_least(1, name, "post_nms", post_nms)
     batch, _, height, width = scores.shape
     kinds, dtype = len(scales) * len(ratios), working_type(deltas.dtype, info.dtype)
-    _check_shape(name, scores, batch, 2 * kinds, height, width)
-    _check_shape(name, deltas, batch, 4 * kinds, height, width)
-    _check_shape(name, info, batch, 3)
+    check_shape(name, scores, batch, 2 * kinds, height, width)
+    check_shape(name, deltas, batch, 4 * kinds, height, width)
+    check_shape(name, info, batch, 3)
     anchors = te.constant(_base_anchors(scales, ratios, stride), dtype, "anchors")
     overlap = overlap_threshold(name, threshold, dtype)
 
@@ -226,13 +223,13 @@ def yolo_region(
     classes, any background included, take a joint softmax. The other channels are unchanged.
     """
     name = "yolo_region"
-    x = _feature_map(name, x, layout)
+    x = planar(name, x, layout)
     check_float(name, x)
-    anchors, classes = per_axis(name, "each of anchors and classes", [anchors, classes], 2, least=0)
-    (coords,) = per_axis(name, "coords", coords, 1, least=2)
+    anchors, classes = at_least(0, name, "anchors", anchors), at_least(0, name, "classes", classes)
+    coords = at_least(2, name, "coords", coords)
     batch, _, height, width = x.shape
     fields, first = coords + 1 + classes, coords if background else coords + 1
-    _check_shape(name, x, batch, anchors * fields, height, width)
+    check_shape(name, x, batch, anchors * fields, height, width)
     raw = reshape(x, (batch, anchors, fields, height * width))
 
     def part(start: int, stop: int, function: Callable[[Tensor], Tensor]) -> Tensor:
@@ -271,21 +268,3 @@ def _base_anchors(scales: Sequence[float], ratios: Sequence[float], stride: int)
         sides = np.array([width, math.floor(width * ratio + 0.5)])
         anchors += [(stride - 1 + np.r_[1 - sides * z, sides * z - 1]) / 2 for z in scales]
     return anchors
-
-
-def _feature_map(name: str, x: Tensor, layout: str) -> Tensor:
-    x = channels_first(name, x, layout)
-    if x.ndim != 4:
-        raise DeclarationError(f"{name}: {x!r} must be an image of 2 spatial axes")
-    return x
-
-
-def _check_shape(name: str, x: Tensor, *shape: Size) -> None:
-    if x.dims != as_dims(shape, name):
-        raise DeclarationError(f"{name}: {x!r} must have the shape {shape}")
-
-
-def _check_positive(name: str, **options: Sequence[float]) -> None:
-    for option, values in options.items():
-        if not isinstance(values, Sequence) or not values or not all(v > 0 for v in values):
-            raise DeclarationError(f"{name}: {option} must be positive numbers, but is {values!r}")

@@ -7,7 +7,7 @@ from typing import Any
 import te
 from te import dtypes
 from te.errors import DeclarationError
-from te.ops.common import check_float, widened
+from te.ops.common import check_float, clamp, widened
 from te.tensor import Tensor
 
 __all__ = ["det"]
@@ -32,7 +32,7 @@ def det(x: Tensor) -> Tensor:
                 size = abs(rows[i, k])
                 with p.when((size > largest.value) | te.isnan(size)):
                     best.value, largest.value = i, size
-            chosen = te.minimum(te.maximum(best.value, 0), n - 1)
+            chosen = clamp(best.value, 0, n - 1)
             # Row k is never read again, so the pivot's row goes aside and row k takes its place.
             with p.range(k, n, name="j") as j:
                 top[j] = rows[chosen, j]

@@ -7,7 +7,8 @@ from typing import Any
 import te
 from te.dtypes import INT64
 from te.expr import Expr, Size
-from te.ops.lines import Lines, check_count, flat_unless
+from te.ops.lines import Lines, flat_unless
+from te.ops.options import check_count
 from te.ops.orders import order_in_rows, order_of_rows, ranks_of
 from te.ops.scans import cumsum
 from te.ops.selection import positions, slices_at

@@ -7,7 +7,7 @@ from typing import Any
 import te
 from te.errors import DeclarationError
 from te.expr import Axis, Expr
-from te.ops.common import check_tensors
+from te.ops.common import check_integers, check_tensors, clamp
 from te.ops.contractions import dot
 from te.tensor import Tensor
 
@@ -25,6 +25,7 @@ def grouped_matmul(
     """
     name = "grouped_matmul"
     check_tensors(name, x, weights, groups, *([] if bias is None else [bias]))
+    check_integers(name, "the groups", groups)
     ranks = (x.ndim, weights.ndim, groups.ndim) == (2, 3, 2)
     fits = ranks and x.dims == (groups.dims[0], weights.dims[1])
     if not fits or (bias is not None and bias.dims != weights.dims[::2]):
@@ -83,4 +84,4 @@ def _into_blocks(groups: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
 
 def _clamped(index: Expr, x: Tensor) -> Expr:
     """An index that is known to be in range, written so that no check is made of it."""
-    return te.minimum(te.maximum(index, 0), x.shape[0] - 1)
+    return clamp(index, 0, x.shape[0] - 1)

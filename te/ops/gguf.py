@@ -13,8 +13,8 @@ from te.expr import Expr, as_size, from_index
 from te.functions import if_then_else, reinterpret
 from te.index import Index, Var, product
 from te.ops.common import check_tensors, result
+from te.ops.options import check_choice
 from te.ops.shapes import reshape
-from te.ops.views import check_choice
 from te.tensor import Tensor
 
 _RUN = 16  # elements that share a scale in every format

@@ -7,12 +7,12 @@ from typing import Any
 
 from te import dtypes, functions
 from te.declare import as_dims, broadcast_dims
-from te.dtypes import INT64
 from te.expr import Expr, Size, as_index, from_index
-from te.functions import if_then_else, maximum, minimum
+from te.functions import if_then_else
 from te.index import ONE, Index
-from te.ops.common import check_axis, check_tensors
+from te.ops.common import check_axis, check_tensors, clamp, position_type
 from te.ops.data_indices import along, as_indices, coordinates, position, signed, stretched, within
+from te.ops.options import check_choice
 from te.ops.scattering import (
     dims_expand,
     invert_permutation,
@@ -22,7 +22,7 @@ from te.ops.scattering import (
 )
 from te.ops.shapes import reshape
 from te.ops.slicing import picked
-from te.ops.views import check_choice, conformed, declare, read, replaced, scalar
+from te.ops.views import conformed, declare, read, replaced, scalar
 from te.tensor import Tensor
 
 __all__ = [
@@ -126,10 +126,10 @@ def one_hot(
     on = scalar("one_hot", "on_value", on_value, target)
     off = scalar("one_hot", "off_value", off_value, target)
     (extent,) = as_dims([depth], "one_hot")
-    narrow = dtypes.INT32 if extent.hi < 2**31 else INT64
+    narrow = position_type(extent)
 
     def element(place: list[Index]) -> Expr:
-        hot = minimum(maximum(signed(read(ids, replaced(place, axis))), -1), depth)
+        hot = clamp(signed(read(ids, replaced(place, axis))), -1, depth)
         return if_then_else(hot.astype(narrow) == from_index(place[axis]).astype(narrow), on, off)
 
     return declare("one_hot", [*ids.dims[:axis], extent, *ids.dims[axis:]], element)
@@ -140,6 +140,7 @@ def _gathered(
 ) -> Expr:
     """`x[place]`, where `mode` applies to the indices that are data."""
     check_choice(name, "mode", mode, _MODES)
+    fill = scalar(name, "fill_value", fill_value, x.dtype)
     axes = zip(place, x.dims, strict=True)
     source = [i if isinstance(i, Index) else position(i, n, mode) for i, n in axes]
     if mode != "fill":
@@ -147,5 +148,4 @@ def _gathered(
     inside = [
         (i >= 0) & (i < n) for i, n in zip(source, x.shape, strict=True) if isinstance(i, Expr)
     ]
-    fill = scalar(name, "fill_value", fill_value, x.dtype)
     return if_then_else(functions.all(*inside), read(x, source), fill)

@@ -12,8 +12,9 @@ import numpy as np
 
 from te import dtypes, functions
 from te.dtypes import FLOAT32, INT32, DType
-from te.expr import Expr, Size, Value
+from te.expr import Expr, Size
 from te.functions import if_then_else, maximum, minimum
+from te.ops.common import clamp
 
 # How many pixels on each side of a point have a share in it.
 RADII = {"nearest": 0, "linear": 1, "cubic": 2}
@@ -77,10 +78,6 @@ def blend(taps: Sequence[Sequence[Tap]], read: Callable[..., Expr]) -> Expr:
     for weight, value in others:
         total = functions.fma(weight, value, total)
     return total
-
-
-def clamp(value: Value, low: Value, high: Value) -> Expr:
-    return minimum(maximum(value, low), high)
 
 
 def nearest_inside(pixel: Expr, extent: Size) -> Expr:

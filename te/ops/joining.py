@@ -10,37 +10,28 @@ from typing import Any
 from te import node
 from te.declare import Shape
 from te.dtypes import DType
-from te.errors import DeclarationError, DTypeError
+from te.errors import DeclarationError
 from te.expr import Expr, promote
 from te.functions import const, if_then_else
 from te.index import ONE, ZERO, Index, maximum, minimum
 from te.ops.call_time import counts
-from te.ops.common import check_axis, check_tensors
+from te.ops.common import check_axis, check_list, check_tensors
+from te.ops.options import check_choice, pairs
 from te.ops.shapes import expand_dims
-from te.ops.views import (
-    check_choice,
-    conformed,
-    declare,
-    pairs,
-    read,
-    replaced,
-    require,
-    scalar,
-    view,
-)
+from te.ops.views import conformed, declare, read, replaced, require, scalar, view
 from te.ranges import proves
 from te.tensor import Tensor
 
 
 def concat(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     """The tensors one after another along `axis`, in their common dtype."""
-    _check_list("concat", tensors)
+    check_list("concat", tensors)
     return _joined("concat", tensors, check_axis("concat", axis, tensors[0].ndim))
 
 
 def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
     """Tensors of one shape along a new axis, in their common dtype."""
-    _check_list("stack", tensors)
+    check_list("stack", tensors)
     axis = check_axis("stack", axis, tensors[0].ndim + 1)
     first = tensors[0]
     alike = [
@@ -48,14 +39,6 @@ def stack(tensors: Sequence[Tensor], axis: int = 0) -> Tensor:
         for x in tensors
     ]
     return _joined("stack", [expand_dims(x, axis) for x in alike], axis)
-
-
-def _check_list(name: str, tensors: Sequence[Tensor]) -> None:
-    if not isinstance(tensors, list | tuple):
-        raise DTypeError(f"{name} takes a list of tensors, but got a {type(tensors).__name__}")
-    if not tensors:
-        raise DeclarationError(f"{name} needs at least one tensor")
-    check_tensors(name, *tensors)
 
 
 def _joined(name: str, tensors: Sequence[Tensor], axis: int) -> Tensor:
@@ -122,9 +105,9 @@ def pad(x: Tensor, pad_width: Any, mode: str = "constant", *, constant_values: A
     dims = [n + before + after for n, (before, after) in zip(x.dims, widths, strict=True)]
     if any(extent.hi < 0 for extent in dims):
         raise DeclarationError(f"pad: {pad_width} removes more cells than {x!r} has")
+    value = scalar("pad", "constant_values", constant_values, x.dtype)
     if mode != "constant":
         return _folded(x, widths, dims, mode)
-    value = scalar("pad", "constant_values", constant_values, x.dtype)
 
     def element(place: list[Index]) -> Expr:
         source = [i - before for i, (before, _) in zip(place, widths, strict=True)]

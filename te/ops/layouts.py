@@ -12,6 +12,7 @@ from te.errors import DeclarationError
 from te.expr import Axis, Expr, from_index
 from te.index import Index, Var
 from te.ops.common import check_tensors, result
+from te.ops.options import check_choice
 from te.ops.shapes import transpose
 from te.tensor import Tensor
 
@@ -20,6 +21,7 @@ CHANNELS_LAST = ("NHWC", "NWC", "NDHWC")
 # (batch, channels / 4, ..., 4): channel `c` is at `[:, c // 4, ..., c % 4]`.
 PACKED = "NCHW_VECT_C"
 PACK = 4
+LAYOUTS = (*CHANNELS_FIRST, *CHANNELS_LAST, PACKED)
 
 
 def channels_first(name: str, x: Tensor, layout: str) -> Tensor:
@@ -28,8 +30,7 @@ def channels_first(name: str, x: Tensor, layout: str) -> Tensor:
     "NCHW" and "NHWC" stand for any number of spatial axes.
     """
     check_tensors(name, x)
-    if layout not in (known := (*CHANNELS_FIRST, *CHANNELS_LAST, PACKED)):
-        raise DeclarationError(f"{name}: layout must be one of {known}, but is {layout!r}")
+    check_choice(name, "layout", layout, LAYOUTS)
     if x.ndim < 2:
         raise DeclarationError(f"{name}: {x!r} needs a batch axis and a channel axis")
     if layout in CHANNELS_FIRST:
@@ -41,6 +42,20 @@ def channels_first(name: str, x: Tensor, layout: str) -> Tensor:
     n, c, *places = axes = axes_for([x.dims[0], x.dims[1] * PACK, *x.dims[2:-1]])
     pack, lane = from_index(c.index // PACK), from_index(c.index % PACK)
     return result("unpacked", axes, x[Axis(n), pack, *map(Axis, places), lane])
+
+
+def planar(name: str, x: Tensor, layout: str) -> Tensor:
+    """`channels_first`, for an image that must have a height and a width alone."""
+    first = channels_first(name, x, layout)
+    if first.ndim != 4:
+        raise DeclarationError(f"{name}: {x!r} must have 2 spatial axes")
+    return first
+
+
+def spatial_axes(name: str, x: Tensor, layout: str) -> range:
+    """Where they lie in `x`, which is stored in `layout`."""
+    count, first = channels_first(name, x, layout).ndim - 2, 1 if layout in CHANNELS_LAST else 2
+    return range(first, first + count)
 
 
 def in_layout(y: Tensor, layout: str) -> Tensor:

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from te import reduction
 from te.declare import broadcast_dims, broadcast_read
 from te.errors import DeclarationError
-from te.expr import Axis, Expr
+from te.expr import Axis
 from te.index import Var
 from te.ops.common import check_axes, check_tensors, result
-from te.ops.contractions import contract, dot, parse
+from te.ops.contractions import bias_at, contract, dot, parse
 from te.ops.experts import grouped_matmul
+from te.ops.options import at_least, is_listed
 from te.ops.shapes import transpose
 from te.tensor import Tensor
 
@@ -57,8 +56,9 @@ def tensordot(a: Tensor, b: Tensor, axes: int | Sequence[int | Sequence[int]] = 
     The result has the other axes of `a`, and then those of `b`.
     """
     check_tensors("tensordot", a, b)
-    if isinstance(axes, int | np.integer) and axes >= 0:
-        axes = (range(-axes, 0), range(axes))
+    if not is_listed(axes):
+        count = at_least(0, "tensordot", "a count of axes", axes)
+        axes = (range(-count, 0), range(count))
     if not isinstance(axes, Sequence) or len(axes) != 2:
         raise DeclarationError(f"tensordot: axes must be a count or a pair, but is {axes!r}")
     left, right = check_axes("tensordot", axes[0], a.ndim), check_axes("tensordot", axes[1], b.ndim)
@@ -80,15 +80,6 @@ def einsum(subscripts: str, *operands: Tensor) -> Tensor:
     check_tensors("einsum", *operands)
     labels, output = parse(subscripts, operands)
     return contract("einsum", list(zip(operands, labels, strict=True)), output)
-
-
-def bias_at(name: str, bias: Tensor | None, channel: Var) -> Expr | None:
-    if bias is None:
-        return None
-    check_tensors(name, bias)
-    if bias.dims != (channel.extent,):
-        raise DeclarationError(f"{name}: {bias!r} must have shape ({channel.extent},)")
-    return bias[Axis(channel)]
 
 
 def _swapped(x: Tensor) -> Tensor:

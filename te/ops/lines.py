@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from te import dtypes
-from te.declare import Shape, as_dims, axes_for
 from te.dtypes import DType
-from te.errors import DeclarationError, DTypeError
-from te.expr import Axis, Expr, Size, as_expr, as_size
+from te.errors import DTypeError
+from te.expr import Size, as_size
 from te.index import product
-from te.ops.common import check_axis, check_tensors, result
+from te.ops.common import check_axis, check_tensors
 from te.ops.shapes import reshape, transpose
-from te.ops.views import integer, require
 from te.tensor import Tensor
 
 
@@ -47,11 +44,6 @@ def flat_unless(name: str, x: Tensor, axis: int | None) -> tuple[Tensor, int]:
     return x, check_axis(name, axis, x.ndim)
 
 
-def check_count(name: str, what: str, count: Any) -> None:
-    if integer(name, what, count).hi < 0:
-        raise DeclarationError(f"{name}: {what} must be non-negative, but is {count!r}")
-
-
 def index_type(name: str, dtype: Any, extent: Size) -> DType:
     """`dtype`, which must hold every position along `extent`."""
     target = dtypes.as_dtype(dtype)
@@ -60,14 +52,3 @@ def index_type(name: str, dtype: Any, extent: Size) -> DType:
     if isinstance(extent, int) and extent - 1 > dtypes.limits(target)[1]:
         raise DTypeError(f"{name}: {target} cannot hold the positions of {extent} elements")
     return target
-
-
-def required(condition: Any, message: str) -> Callable[..., Tensor]:
-    """A `te.compute` that needs `condition` of the sizes: now if they are fixed, or at a call."""
-    needed = require(message, as_expr(condition).node)
-
-    def compute(shape: Shape, function: Callable[..., Expr], name: str) -> Tensor:
-        axes = axes_for(as_dims(shape, name))
-        return result(name, axes, function(*map(Axis, axes)), [needed])
-
-    return compute

@@ -8,7 +8,8 @@ from __future__ import annotations
 from te import dtypes, functions
 from te.declare import elementwise
 from te.expr import Expr, Value, as_expr
-from te.ops.pointwise import Operand, binary, check_option, in_floats, unary
+from te.ops.options import check_choice
+from te.ops.pointwise import Operand, binary, in_floats, unary
 from te.tensor import Tensor
 
 __all__ = [
@@ -51,7 +52,7 @@ trunc = unary("trunc", functions.trunc, "`x` rounded toward zero to a whole numb
 
 def round(x: Operand, /, *, ties: str = "even") -> Tensor:
     """The nearest whole number. `ties` is `"even"` (2.5 gives 2) or `"away"` from zero (3)."""
-    check_option("round", "ties", ties, ("even", "away"))
+    check_choice("round", "ties", ties, ("even", "away"))
     return elementwise(functions.round if ties == "even" else round_away, x, name="round")
 
 

@@ -92,9 +92,8 @@ def _check(
     decay: Tensor | None,
     beta: Tensor | None,
 ) -> None:
-    for x in (query, key, value, state, decay, beta):
-        if x is not None:
-            check_float("linear_attention", x)
+    optional = (x for x in (state, decay, beta) if x is not None)
+    check_float("linear_attention", query, key, value, *optional)
     if any(x.ndim != 4 or not x.dims[2].value for x in (query, key, value)):
         raise DeclarationError(
             f"linear_attention: {query!r}, {key!r} and {value!r} must be (batch, time, heads, "

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from te import functions, node, reduction
-from te.declare import axes_for, broadcast_dims, broadcast_read, elementwise
-from te.errors import DeclarationError
+from te.declare import axes_for, broadcast_read, elementwise
 from te.expr import Axis, Expr, as_size
 from te.index import Index, Var, product
 from te.ops.arithmetic import pairwise_sum
-from te.ops.common import check_axes, check_axis, check_float, check_tensors, result, widened
+from te.ops.common import check_axes, check_axis, check_broadcasts, check_float, result, widened
 from te.ops.layouts import channels_first, in_layout
-from te.ops.pointwise import check_integer, check_number, check_option, per_channel
+from te.ops.options import at_least, check_choice
+from te.ops.pointwise import per_channel
 from te.ops.reductions import Axes, Reducer, average, centred_squares, norm_of_order, reduce
 from te.ops.shapes import reshape
 from te.ops.softmaxes import hardmax, log_softmax, softmax
-from te.tensor import Requirement, Tensor
-from te.text import show_shape
+from te.ops.views import require
+from te.tensor import Tensor
 
 __all__ = [
     "batch_norm", "batch_norm_training", "group_norm", "hardmax", "instance_norm", "l2_normalize",
@@ -51,7 +51,7 @@ def rms_norm(
     `gamma` broadcasts to the shape of `x`.
     """
     trailing = _trailing_axes("rms_norm", x, axis, gamma)
-    inverse = _inverse_root_mean("rms_norm", epsilon)
+    inverse = _inverse_root_mean(epsilon)
     scale = reduce("rms_norm_scale", lambda v, k: inverse(widened(v) ** 2, k), x, trailing, True)
     return _affine("rms_norm", x, None, [scale, gamma], None)
 
@@ -71,7 +71,6 @@ def batch_norm(
     Each of the four is a vector with a value for each index of `axis`, the channels.
     """
     check_float("batch_norm", x)
-    epsilon = check_number("batch_norm", "epsilon", epsilon)
     centre, spread = (per_channel("batch_norm", t, x, axis) for t in (mean, variance))
     inverse = elementwise(
         lambda v: functions.rsqrt(widened(v) + epsilon), spread, name="batch_norm_inverse"
@@ -137,12 +136,10 @@ def group_norm(
     """`instance_norm`, with the statistics of each of `groups` equal runs of channels shared."""
     check_float("group_norm", x)
     image = channels_first("group_norm", x, layout)
-    groups = check_integer("group_norm", "groups", groups, least=1)
+    groups = at_least(1, "group_norm", "groups", groups)
     size = image.dims[1] // groups
     message = f"group_norm: {groups} groups do not divide the channels of {x!r}"
-    divides = Requirement(node.nonneg(size * groups - image.dims[1]), message)
-    if divides.holds is node.FALSE:
-        raise DeclarationError(message)
+    divides = require(message, node.nonneg(size * groups - image.dims[1]))
 
     def of_group(name: str, reducer: Reducer, of_channels: Tensor) -> Tensor:
         """A statistic of each channel, reduced over its group and given back to each member."""
@@ -158,7 +155,7 @@ def group_norm(
     means, squares = centred_squares("group_norm_channel", image, space)
     variances = reduce("group_norm_channel_variance", average, squares, space, keepdims=True)
     mean = of_group("group_norm_mean", average, means)
-    inverse = _inverse_root_mean("group_norm", epsilon)
+    inverse = _inverse_root_mean(epsilon)
     scale = of_group("group_norm_inverse", inverse, variances + (means - mean) ** 2)
     return in_layout(_scale_channels("group_norm", image, mean, scale, gamma, beta, 1), layout)
 
@@ -172,8 +169,7 @@ def l2_normalize(
     """
     check_float("l2_normalize", x)
     check_axes("l2_normalize", axis, x.ndim)
-    check_option("l2_normalize", "epsilon_mode", epsilon_mode, ("max", "add"))
-    epsilon = check_number("l2_normalize", "epsilon", epsilon)
+    check_choice("l2_normalize", "epsilon_mode", epsilon_mode, ("max", "add"))
 
     def inverse(value: Expr, axes: list[Axis]) -> Expr:
         total = reduction.sum(widened(value) ** 2, axes)
@@ -211,8 +207,7 @@ def lrn(
     `c - (size - 1) // 2` to `c + size // 2` that exist.
     """
     check_float("lrn", x)
-    size = check_integer("lrn", "size", size, least=1)
-    alpha, beta = check_number("lrn", "alpha", alpha), check_number("lrn", "beta", beta)
+    size = at_least(1, "lrn", "size", size)
     image = channels_first("lrn", x, layout)
     axes = axes_for(image.dims)
     n, c, *places = map(Axis, axes)
@@ -222,7 +217,7 @@ def lrn(
         return widened(functions.if_then_else(exists, image[n, near, *places], 0)) ** 2
 
     total = pairwise_sum(*(square(c + k - (size - 1) // 2) for k in range(size)))
-    base = total * (alpha / size) + check_number("lrn", "bias", bias)
+    base = total * (alpha / size) + bias
     # Two square roots are much cheaper than a power, and this exponent is the usual one.
     root = functions.sqrt(base)
     divisor = root * functions.sqrt(root) if beta == 0.75 else base**beta
@@ -233,21 +228,18 @@ def _trailing_axes(name: str, x: Tensor, axis: int, *parameters: Tensor | None) 
     """`axis` and the axes after it. Each of the `parameters` must broadcast to `x`."""
     check_float(name, x)
     for parameter in (t for t in parameters if t is not None):
-        check_tensors(name, parameter)
-        if broadcast_dims(name, [x.dims, parameter.dims]) != x.dims:
-            raise DeclarationError(f"{name}: {parameter!r} must broadcast to {show_shape(x.dims)}")
+        check_broadcasts(name, parameter, x.dims)
     return range(check_axis(name, axis, x.ndim), x.ndim)
 
 
-def _inverse_root_mean(name: str, epsilon: float) -> Reducer:
-    epsilon = check_number(name, "epsilon", epsilon)
+def _inverse_root_mean(epsilon: float) -> Reducer:
     return lambda square, axes: functions.rsqrt(average(square, axes) + epsilon)
 
 
 def _mean_and_scale(name: str, x: Tensor, axes: Axes, epsilon: float) -> tuple[Tensor, Tensor]:
     """The mean and `1 / sqrt(variance + epsilon)`, which broadcast against `x`."""
     mean, squares = centred_squares(name, x, axes)
-    return mean, reduce(f"{name}_scale", _inverse_root_mean(name, epsilon), squares, axes, True)
+    return mean, reduce(f"{name}_scale", _inverse_root_mean(epsilon), squares, axes, True)
 
 
 def _scale_channels(

@@ -10,7 +10,7 @@ from te.dtypes import INT64, UINT32, UINT64
 from te.expr import Expr
 from te.ops import keys
 from te.ops.key_sorts import sort_rows
-from te.ops.lines import required
+from te.ops.views import required
 from te.tensor import Tensor
 
 _WORD = 32  # bits of a key, and of a position, that are sorted together

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from te import functions, reduction
+from te import functions
 from te.declare import as_dims
-from te.dtypes import BOOL
 from te.errors import DeclarationError
 from te.expr import Axis, Expr, Size, from_index
 from te.index import Index, Var, product, row_major, unravel
-from te.ops.common import result, widened
+from te.ops.common import add_up, result, widened
 from te.ops.layouts import CHANNELS_LAST, channels_first, image
+from te.ops.options import check_choice, per_axis
 from te.ops.phases import Landing, Phases, interleave
-from te.ops.windows import Padding, PerAxis, inside, kernel_dims, per_axis, read, slide
+from te.ops.windows import Padding, PerAxis, inside, kernel_dims, read, slide
 from te.tensor import Tensor
 from te.text import show_shape
 
@@ -100,8 +100,7 @@ def overlap_add(
     element = widened(patches[Axis(batch), Axis(channel), *map(from_index, at)])
     zero = functions.const(0, element.dtype)
     term = functions.if_then_else(inside(at, patches.dims[2:]), element, zero)
-    add = reduction.max if element.dtype == BOOL else reduction.sum
-    return interleave(name, batch, channel, axes, add(term, [a.step for a in axes]), layout)
+    return interleave(name, batch, channel, axes, add_up(term, [a.step for a in axes]), layout)
 
 
 def _joined(axes: Sequence[Var]) -> Expr:
@@ -109,6 +108,5 @@ def _joined(axes: Sequence[Var]) -> Expr:
 
 
 def _is_channel_major(name: str, order: str | None, layout: str) -> bool:
-    if order not in (None, "CHW", "HWC"):
-        raise DeclarationError(f'{name}: order must be "CHW" or "HWC", but is {order!r}')
+    check_choice(name, "order", order, (None, "CHW", "HWC"))
     return order == "CHW" if order else layout not in CHANNELS_LAST

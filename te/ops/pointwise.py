@@ -3,25 +3,36 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
-from numbers import Integral, Real
+from collections.abc import Callable
 from typing import Any, TypeAlias
+
+import numpy as np
 
 from te import dtypes, functions
 from te.declare import axes_for, elementwise
-from te.errors import DeclarationError
 from te.expr import Axis, Expr, Value, all_weak, as_expr, promote
 from te.index import ONE
-from te.ops.common import check_axis, check_tensors, result, widened
+from te.ops.common import check_axis, check_shape, check_tensors, result, widened
 from te.tensor import Tensor
 
 Operand: TypeAlias = "Tensor | Value"
 Formula: TypeAlias = Callable[..., Any]
 
 
+def applied(name: str, formula: Formula, *operands: Operand) -> Tensor:
+    """`formula` of each element. Numbers alone follow the kernels' rules too, and not Python's."""
+    for x in operands:
+        if not isinstance(x, Expr | int | float | np.generic) and getattr(x, "ndim", None) != 0:
+            check_tensors(name, x)
+    first, *others = operands
+    if all(isinstance(x, int | float | np.generic | np.ndarray) for x in operands):
+        first = as_expr(first)
+    return elementwise(formula, first, *others, name=name)
+
+
 def unary(name: str, formula: Formula, doc: str) -> Callable[[Operand], Tensor]:
     def apply(x: Operand, /) -> Tensor:
-        return elementwise(formula, x, name=name)
+        return applied(name, formula, x)
 
     apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
     return apply
@@ -29,7 +40,7 @@ def unary(name: str, formula: Formula, doc: str) -> Callable[[Operand], Tensor]:
 
 def binary(name: str, formula: Formula, doc: str) -> Callable[[Operand, Operand], Tensor]:
     def apply(a: Operand, b: Operand, /) -> Tensor:
-        return elementwise(formula, a, b, name=name)
+        return applied(name, formula, a, b)
 
     apply.__name__, apply.__qualname__, apply.__doc__ = name, name, doc
     return apply
@@ -55,29 +66,10 @@ def in_floats(formula: Formula) -> Formula:
 
 def per_channel(name: str, vector: Tensor, x: Tensor, axis: int) -> Tensor:
     """`vector`, which has a value for each index of `axis`, shaped to broadcast against `x`."""
-    check_tensors(name, x, vector)
+    check_tensors(name, x)
     extent, *later = x.dims[check_axis(name, axis, x.ndim) :]
-    if vector.dims != (extent,):
-        raise DeclarationError(f"{name}: {vector!r} must have shape ({extent},)")
+    check_shape(name, vector, extent)
     if not later:
         return vector
     axes = axes_for([extent, *(ONE for _ in later)])
     return result(vector.name, axes, vector[Axis(axes[0])])
-
-
-def check_number(name: str, option: str, value: Any) -> float:
-    """`value` as a Python float, which takes the type of the tensor that it meets."""
-    if not isinstance(value, Real):
-        raise DeclarationError(f"{name}: {option} must be a number, but is {value!r}")
-    return float(value)
-
-
-def check_integer(name: str, option: str, value: Any, *, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise DeclarationError(f"{name}: {option} must be an integer >= {least}, but is {value!r}")
-    return int(value)
-
-
-def check_option(name: str, option: str, value: Any, choices: Sequence[str]) -> None:
-    if value not in choices:
-        raise DeclarationError(f"{name}: {option} must be one of {choices}, but is {value!r}")

@@ -6,17 +6,17 @@ from collections.abc import Callable, Sequence
 
 from te import dtypes, functions, node, reduction
 from te.declare import as_dims
-from te.dtypes import INT32, INT64, DType
-from te.errors import DeclarationError, DTypeError
+from te.dtypes import INT64, DType
+from te.errors import DeclarationError
 from te.expr import Axis, Expr, Size, as_size, from_index
 from te.index import Index, Var, product, row_major
 from te.ops import reductions
-from te.ops.common import check_float, widened
+from te.ops.common import check_float, check_integers, position_type, widened
 from te.ops.creation import zeros
-from te.ops.layouts import CHANNELS_LAST, channels_first, image, in_layout
-from te.ops.pointwise import check_number, check_option
+from te.ops.layouts import channels_first, image, in_layout, spatial_axes
+from te.ops.options import at_least, check_choice, check_positive
 from te.ops.shapes import reshape
-from te.ops.windows import Padding, PerAxis, kernel_dims, per_axis, read, slide, spatial_rank
+from te.ops.windows import Padding, PerAxis, kernel_dims, read, slide, spatial_rank
 from te.programs import scatter
 from te.tensor import Tensor
 
@@ -64,7 +64,7 @@ def max_pool_with_argmax(
     planes before its own, in the order (batch, channel), whatever the layout.
     """
     name = "max_pool_with_argmax"
-    check_option(name, "order", order, ("C", "F"))
+    check_choice(name, "order", order, ("C", "F"))
     pool = _Pool(name, x, kernel, stride, padding, dilation, ceil_mode, layout)
     values, plane = pool.largest(), product(pool.x.dims[2:])
     peak = channels_first(name, values, layout)[*map(Axis, pool.axes)]
@@ -73,7 +73,7 @@ def max_pool_with_argmax(
         *(w.holds() for w in pool.windows), (element == peak) | (element != element)
     )
     sizes = pool.x.dims[2:]
-    narrow = INT32 if plane.hi < 2**31 else INT64
+    narrow = position_type(plane)
     none = functions.const(dtypes.limits(narrow)[1], narrow)
     offset = from_index(row_major((w.position for w in pool.windows), sizes)).astype(narrow)
     first = reduction.min(functions.if_then_else(wins, offset, none), pool.taps)
@@ -102,9 +102,8 @@ def max_unpool(
     """
     name = "max_unpool"
     x, indices = channels_first(name, x, layout), channels_first(name, indices, layout)
-    check_option(name, "mode", mode, ("drop", "raise"))
-    if not dtypes.is_integer(indices.dtype):
-        raise DTypeError(f"{name}: the indices must be integers, but are {indices!r}")
+    check_choice(name, "mode", mode, ("drop", "raise"))
+    check_integers(name, "the indices", indices)
     sizes = as_dims(size, name)
     if indices.dims != x.dims or len(sizes) != spatial_rank(name, x):
         raise DeclarationError(
@@ -144,7 +143,7 @@ def avg_pool(
     pool = _Pool("avg_pool", x, kernel, stride, padding, dilation, ceil_mode, layout)
     total = reduction.sum(widened(pool.read(0)), pool.taps)
     if divisor is not None:
-        return pool.result(total / per_axis("avg_pool", "divisor", divisor, 1)[0])
+        return pool.result(total / at_least(1, "avg_pool", "divisor", divisor))
     return pool.result(total / pool.count(total.dtype, padding=count_include_pad))
 
 
@@ -247,14 +246,12 @@ class _Pool:
 
 def _everywhere(name: str, reduce: Callable[..., Tensor], x: Tensor, layout: str) -> Tensor:
     """Reduce the spatial axes where they lie, which needs no change of layout."""
-    rank = spatial_rank(name, channels_first(name, x, layout))
-    first = 1 if layout in CHANNELS_LAST else 2
-    return reduce(x, tuple(range(first, first + rank)), keepdims=True)
+    spatial_rank(name, channels_first(name, x, layout))  # checks that there is one
+    return reduce(x, spatial_axes(name, x, layout), keepdims=True)
 
 
 def _norm(name: str, p: float) -> reductions.Reducer:
-    if not check_number(name, "p", p) > 0:
-        raise DeclarationError(f"{name}: p must be positive, but is {p!r}")
+    check_positive(name, p=p)
     return reductions.norm_of_order(name, p)
 
 

@@ -12,7 +12,7 @@ from te.dtypes import INT32, INT64
 from te.expr import Axis, Expr, from_index
 from te.functions import if_then_else, maximum, minimum, reinterpret
 from te.index import Var, product, row_major
-from te.ops.common import widened
+from te.ops.common import position_type, widened
 
 
 def _merge(a: tuple[Expr, Expr], b: tuple[Expr, Expr]) -> tuple[Expr, Expr]:
@@ -36,10 +36,10 @@ def position(value: Expr, axes: list[Axis], *, largest: bool = True, last: bool 
 
 
 def place_in(axes: Sequence[Var]) -> Expr:
-    """The row-major position along `axes`, in int32 where it fits: a vector holds twice as many."""
+    """The row-major position along `axes`."""
     extents = [axis.extent for axis in axes]
     offset = from_index(row_major((axis.index for axis in axes), extents))
-    place: Expr = offset.astype(INT32 if product(extents).hi < 2**31 else INT64)
+    place: Expr = offset.astype(position_type(product(extents)))
     return place
 
 

@@ -11,11 +11,11 @@ from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, as_expr, from_index
 from te.functions import if_then_else, maximum, minimum
 from te.index import Var
-from te.ops.common import check_axis, check_float, check_tensors, result, widened
+from te.ops.common import check_axis, check_float, check_tensors, clamp, result, widened
 from te.ops.gguf import dequantize_gguf
 from te.ops.pointwise import Operand
 from te.ops.quantized_products import quantized_conv, quantized_dense, quantized_matmul
-from te.ops.scales import Granularity, check_zero_point, clip, to_integer
+from te.ops.scales import Granularity, check_zero_point, to_integer
 from te.ops.views import replaced
 from te.tensor import Tensor
 
@@ -69,7 +69,8 @@ def dequantize(
     check_zero_point("dequantize", zero_point, q.dtype)
     at = Granularity("dequantize", q.dims, axis, block_size)
     factor = at.scale(scale)
-    target = dtypes.as_dtype(dtype or (scale.dtype if isinstance(scale, Tensor) else FLOAT32))
+    target = scale.dtype if isinstance(scale, Tensor) else FLOAT32
+    target = target if dtype is None else dtypes.as_dtype(dtype)
     if not dtypes.is_float(target):
         raise DTypeError(f"dequantize: the result must be a float, and not {target}")
     steps = at.element(q)
@@ -96,7 +97,7 @@ def requantize(
     out. `dtype` is by default that of a `new_zero_point` tensor, or else that of `x`.
     """
     check_tensors("requantize", x)
-    target = dtypes.as_dtype(dtype or getattr(new_zero_point, "dtype", x.dtype))
+    target = dtypes.as_dtype(getattr(new_zero_point, "dtype", x.dtype) if dtype is None else dtype)
     if not dtypes.is_float(x.dtype):
         real = dtypes.accumulator(scale.dtype) if isinstance(scale, Tensor) else FLOAT32
         real = target if dtypes.is_float(target) else real
@@ -173,7 +174,7 @@ def fake_quant(
         raise DeclarationError(f"{name}: min must be below max, but they are {min} and {max}")
     count = 2**num_bits - 1 - bool(narrow_range)
     step, lowest, highest = (at.read(table) for table in _levels(min, max, count, value.dtype))
-    inside = minimum(maximum(value, lowest), highest)
+    inside = clamp(value, lowest, highest)
     rounded = _round_up(inside / step) * step
     return result(name, at.axes, rounded.astype(x.dtype))
 
@@ -185,7 +186,7 @@ def _levels(low: Operand, high: Operand, count: int, dtype: DType) -> list[Tenso
         low, high = (as_expr(bound).astype(dtype) for bound in bounds)
         width = checked(high - low, _is_range(low, high), "fake_quant: min must be below max")
         step = _step(width, count)
-        below_zero = clip(_round_up(-low / step), 0, count)
+        below_zero = clamp(_round_up(-low / step), 0, count)
         return step, -below_zero * step, if_then_else(width == 0, 0, count - below_zero) * step
 
     return list(elementwise(levels, low, high, name="levels"))

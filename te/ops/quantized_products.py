@@ -17,9 +17,10 @@ from te.expr import Axis, Expr, as_size, from_index
 from te.index import Index
 from te.node import Op
 from te.ops.common import check_tensors, result
+from te.ops.contractions import bias_at
 from te.ops.convolution import conv, filter_of
 from te.ops.layouts import CHANNELS_LAST, channels_first, in_layout
-from te.ops.linalg import bias_at, dense, matmul
+from te.ops.linalg import dense, matmul
 from te.ops.pointwise import Operand
 from te.ops.reductions import sum
 from te.ops.scales import Granularity, check_zero_point, to_integer

@@ -16,10 +16,11 @@ from te.errors import DeclarationError, DTypeError
 from te.expr import Expr, Size
 from te.ops.common import check_float, check_tensors
 from te.ops.linalg import dense
+from te.ops.options import check_choice
 from te.ops.scans import CHAIN
 from te.ops.sequences import checked_lengths, lengths_for
 from te.ops.shapes import reshape, transpose
-from te.ops.views import check_choice, conformed
+from te.ops.views import conformed
 from te.tensor import Tensor
 
 DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from numbers import Real
 from typing import Any, TypeAlias
 
 import te
 from te.errors import DeclarationError
 from te.expr import Expr
+from te.ops.common import clamp
+from te.ops.options import check_positive
 from te.ops.recurrence import Layer, Step
 from te.tensor import Tensor
 
@@ -161,13 +162,13 @@ def _activations(
             f"{layer.name}: activations must be {count} functions, once or for each direction, "
             f"but is {given!r}"
         )
-    if clip is not None and not (isinstance(clip, Real) and clip > 0):
-        raise DeclarationError(f"{layer.name}: clip must be a positive number, but is {clip!r}")
+    if clip is not None:
+        check_positive(layer.name, clip=clip)
 
     def activation(step: Step, number: int) -> Activation:
         def apply(value: Expr) -> Expr:
             if clip is not None and number != unclipped:
-                value = te.minimum(te.maximum(value, -clip), clip)
+                value = clamp(value, -clip, clip)
             forward, backward = given[number](value), given[number - count](value)
             return te.if_then_else(step.direction == 0, forward, backward)
 

@@ -9,14 +9,23 @@ from typing import Any, TypeAlias
 
 from te import dtypes, functions, node, reduction
 from te.declare import Shape, as_dims, axes_for, elementwise
-from te.dtypes import BOOL, FLOAT64, INT64, UINT64, DType
+from te.dtypes import BOOL, FLOAT64
 from te.errors import DeclarationError
 from te.expr import Axis, Expr, Size, as_size, call
 from te.index import ONE, Var, product
-from te.ops.common import check_axes, check_float, check_tensors, result, widened
-from te.ops.pointwise import check_integer, check_number, check_option
+from te.ops.common import (
+    add_up,
+    check_axes,
+    check_float,
+    check_tensors,
+    result,
+    total_type,
+    widened,
+)
+from te.ops.options import at_least, check_choice, check_positive
 from te.ops.positions import position
-from te.tensor import Requirement, Tensor
+from te.ops.views import require
+from te.tensor import Tensor
 from te.text import show_shape
 
 __all__ = [
@@ -30,14 +39,15 @@ Reducer: TypeAlias = Callable[[Expr, list[Axis]], Expr]
 
 def sum(x: Tensor, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     """The sum. Integers and booleans are added in 64 bits unless `dtype` is given."""
-    wide = _total_type("sum", x, dtype)
-    add = reduction.max if wide == BOOL else reduction.sum
-    return reduce("sum", lambda v, k: add(v.astype(wide), k), x, axis, keepdims)
+    check_tensors("sum", x)
+    wide = total_type(x.dtype, dtype)
+    return reduce("sum", lambda v, k: add_up(v.astype(wide), k), x, axis, keepdims)
 
 
 def prod(x: Tensor, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:
     """The product. Integers and booleans are multiplied in 64 bits unless `dtype` is given."""
-    wide = _total_type("prod", x, dtype)
+    check_tensors("prod", x)
+    wide = total_type(x.dtype, dtype)
     multiply = reduction.min if wide == BOOL else reduction.prod
     return reduce("prod", lambda v, k: multiply(v.astype(wide), k), x, axis, keepdims)
 
@@ -164,9 +174,7 @@ def reduce(
     axes = [axis for a, axis in kept.items() if keepdims or a not in reduced]
     element = x[*(reduced[a] if a in reduced else Axis(kept[a]) for a in range(x.ndim))]
     filled = node.all_of(node.nonneg(x.dims[a] - 1) for a in reduced if needs_elements)
-    requirement = Requirement(filled, f"{name} needs at least one element, but got {x!r}")
-    if filled is node.FALSE:
-        raise DeclarationError(requirement.message)
+    requirement = require(f"{name} needs at least one element, but got {x!r}", filled)
     return result(name, axes, reducer(element, list(reduced.values())), [requirement])
 
 
@@ -197,8 +205,8 @@ def exp_below(value: Expr, peak: Expr) -> Expr:
 
 def norm_of_order(name: str, order: float) -> Reducer:
     """The reducer of a vector norm, in the type that it is accumulated in."""
-    if not (power := check_number(name, "ord", order)) > 0:
-        raise DeclarationError(f"{name}: ord must be positive, but is {order!r}")
+    check_positive(name, ord=order)
+    power = float(order)
 
     def length(value: Expr, axes: list[Axis]) -> Any:
         magnitude = widened(value) if power == 2 else abs(widened(value))
@@ -213,7 +221,7 @@ def _spread(
     name: str, finish: Callable[[Expr], Expr], x: Tensor, axis: Axes, ddof: int, keepdims: bool
 ) -> Tensor:
     x = _as_floats(name, x)
-    ddof = check_integer(name, "ddof", ddof, least=0)
+    ddof = at_least(0, name, "ddof", ddof)
 
     def formula(square: Expr, axes: list[Axis]) -> Any:
         freedom = functions.maximum(count(axes) - ddof, 0)
@@ -243,7 +251,7 @@ def _extreme(
 def _position(
     name: str, x: Tensor, axis: Axes, keepdims: bool, ties: str, *, largest: bool
 ) -> Tensor:
-    check_option(name, "ties", ties, ("first", "last"))
+    check_choice(name, "ties", ties, ("first", "last"))
     find = partial(position, largest=largest, last=ties == "last")
     return reduce(name, find, x, axis, keepdims, needs_elements=True)
 
@@ -252,10 +260,3 @@ def _as_floats(name: str, x: Tensor) -> Tensor:
     check_tensors(name, x)
     floats: Tensor = x if dtypes.is_float(x.dtype) else x.astype(FLOAT64)
     return floats
-
-
-def _total_type(name: str, x: Tensor, dtype: Any) -> DType:
-    check_tensors(name, x)
-    if dtype is not None:
-        return dtypes.as_dtype(dtype)
-    return {"b": INT64, "i": INT64, "u": UINT64}.get(x.dtype.kind, x.dtype)

@@ -26,9 +26,9 @@ from te.ops.interpolation import (
 )
 from te.ops.layouts import in_layout
 from te.ops.mathematics import round_away
-from te.ops.pointwise import check_option
+from te.ops.options import at_least, check_choice, per_axis
 from te.ops.shapes import reshape, transpose
-from te.ops.windows import PerAxis, per_axis
+from te.ops.windows import PerAxis
 from te.tensor import Tensor
 
 __all__ = ["crop_and_resize", "ps_roi_pool", "roi_align", "roi_pool"]
@@ -41,18 +41,19 @@ def crop_and_resize(
     size: Size | Sequence[Size] | Tensor,
     *,
     method: str = "linear",
-    fill: float = 0,
+    fill_value: float = 0,
     layout: str = "NCHW",
 ) -> Tensor:
     """Box r of image `image_index[r]`, resampled to `size`, as (boxes, channels, *size).
 
     `boxes` holds rows of (y1, x1, y2, x2), with 0 and 1 on the first and the last pixel. The
     samples run evenly from corner to corner, backwards if y1 > y2, and those outside the image are
-    `fill`. `method` is `"linear"` or `"nearest"` (ties up). An image of integers gives float32.
+    `fill_value`. `method` is `"linear"` or `"nearest"` (ties up). An image of integers gives
+    float32.
     """
     name = "crop_and_resize"
     regions = Regions.of(name, x, boxes, image_index, layout)
-    check_option(name, "method", method, ("linear", "nearest"))
+    check_choice(name, "method", method, ("linear", "nearest"))
     x = regions.x
     dtype = x.dtype if dtypes.is_float(x.dtype) else dtypes.FLOAT32
     wide = working_type(dtype, boxes.dtype)
@@ -80,7 +81,7 @@ def crop_and_resize(
         else:
             sample = blend([taps_around(pixel, past, method) for pixel, past, _ in along], read)
         inside = te.all(*(is_inside for _, _, is_inside in along))
-        return if_then_else(inside, sample.astype(dtype), fill)
+        return if_then_else(inside, sample.astype(dtype), fill_value)
 
     return in_layout(te.compute((boxes.shape[0], x.shape[1], *sizes), value, name), layout)
 
@@ -111,8 +112,8 @@ def roi_align(
     name = "roi_align"
     regions = Regions.of(name, x, rois, image_index, layout)
     check_float(name, x)
-    check_option(name, "mode", mode, ("avg", "max", "max_term"))
-    (ratio,) = per_axis(name, "sampling_ratio", max(sampling_ratio, 0), 1, least=0)
+    check_choice(name, "mode", mode, ("avg", "max", "max_term"))
+    ratio = max(sampling_ratio, 0)
     bins, dtype = per_axis(name, "size", size, 2), working_type(x.dtype, rois.dtype)
     last, images = in_layout(regions.x, "NHWC"), regions.images()
     channels, combine = last.shape[-1], _largest_share if mode == "max_term" else blend
@@ -196,7 +197,7 @@ def ps_roi_pool(
     name = "ps_roi_pool"
     regions = Regions.of(name, x, rois, None, layout)
     check_float(name, x)
-    (side,) = per_axis(name, "group_size", group_size, 1)
+    side = at_least(1, name, "group_size", group_size)
     batch, _, *sizes = regions.x.shape
     if (regions.x.dims[1] % side**2).value != 0:
         raise DeclarationError(f"{name}: the channels of {x!r} must be a multiple of {side}²")

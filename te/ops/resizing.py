@@ -33,8 +33,8 @@ from te.ops.interpolation import (
     weight_at,
     working_type,
 )
-from te.ops.layouts import CHANNELS_LAST, channels_first
-from te.ops.pointwise import check_option
+from te.ops.layouts import LAYOUTS, spatial_axes
+from te.ops.options import check_choice
 from te.ops.views import require
 from te.tensor import Tensor
 
@@ -57,7 +57,7 @@ def resize(
     exclude_outside: bool = False,
     aspect: str = "stretch",
     crop: Sequence[float | Expr] | Tensor | None = None,
-    fill: float = 0,
+    fill_value: float = 0,
     layout: str = "NCHW",
 ) -> Tensor:
     """`x` resized along `axes`, which are the spatial axes of `layout` unless given.
@@ -78,7 +78,7 @@ def resize(
 
     `crop` replaces `coordinates`. It holds a start for each axis and then a stop for each, with 0
     and 1 on the first and the last pixel. The new pixels run evenly from start to stop, and those
-    outside the image are `fill`.
+    outside the image are `fill_value`.
 
     `method` is `"nearest"`, `"linear"`, or `"cubic"` with Keys's `cubic_coefficient`. For the
     first, `rounding` is `"floor"` (the default in `"asymmetric"` and `"tf_half_pixel"`),
@@ -90,16 +90,19 @@ def resize(
     have up to 2³⁰ pixels.
     """
     check_tensors("resize", x)
-    check_option("resize", "method", method, tuple(RADII))
-    check_option("resize", "coordinates", coordinates, tuple(COORDINATES))
-    check_option("resize", "aspect", aspect, ("stretch", "not_larger", "not_smaller"))
+    check_choice("resize", "method", method, RADII)
+    check_choice("resize", "coordinates", coordinates, COORDINATES)
+    check_choice("resize", "aspect", aspect, ("stretch", "not_larger", "not_smaller"))
+    check_choice("resize", "layout", layout, LAYOUTS)
     if rounding is None:
         floors = crop is None and coordinates in ("asymmetric", "tf_half_pixel")
         rounding = "floor" if floors else "half_up"
-    check_option("resize", "rounding", rounding, _ROUNDINGS)
+    check_choice("resize", "rounding", rounding, _ROUNDINGS)
     if x.dtype == BOOL and method != "nearest":
         raise DTypeError(f'resize: {x!r} can be resized only with method="nearest"')
-    along = _spatial_axes(x, layout) if axes is None else check_axes("resize", axes, x.ndim)
+    along = check_axes(
+        "resize", spatial_axes("resize", x, layout) if axes is None else axes, x.ndim
+    )
     stretches = _stretches([x.shape[axis] for axis in along], size, scale, aspect)
     precise = FLOAT64 if x.dtype == FLOAT64 else FLOAT32
     given = [] if crop is None else entries("resize", "crop", crop, 2 * len(along))
@@ -117,7 +120,7 @@ def resize(
     def finish(*at: Expr) -> Expr:
         value = y[at] if y.dtype == x.dtype else rounded_to(y[at], x.dtype)
         inside = te.all(*(each.position(at[each.axis]).inside for each in passes))
-        return if_then_else(inside, value, as_expr(fill).astype(x.dtype))
+        return if_then_else(inside, value, as_expr(fill_value).astype(x.dtype))
 
     resized: Tensor = te.compute(y.shape, finish, "resize")
     return resized
@@ -244,8 +247,3 @@ def _stretches(old: Sequence[Size], size: Any, scale: Any, aspect: str) -> list[
         raise DeclarationError(f"resize: aspect={aspect!r} needs a size, and not a scale")
     scales = entries("resize", "scale", scale, len(old))
     return [by_scale("resize", n, each) for n, each in zip(old, scales, strict=True)]
-
-
-def _spatial_axes(x: Tensor, layout: str) -> list[int]:
-    first = 1 if layout in CHANNELS_LAST else 2
-    return list(range(first, first + channels_first("resize", x, layout).ndim - 2))

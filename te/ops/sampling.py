@@ -17,12 +17,13 @@ from te.dtypes import FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
 from te.errors import DeclarationError, DTypeError
 from te.expr import Expr, Size, as_size
 from te.index import product
-from te.ops.common import check_float, widened
-from te.ops.lines import Lines, check_count, index_type
+from te.ops.common import check_float, clamp, widened
+from te.ops.lines import Lines, index_type
+from te.ops.options import check_choice, check_count, check_finite
 from te.ops.scans import cumsum
 from te.ops.shapes import reshape
 from te.ops.threefry import Words, threefry
-from te.ops.views import check_choice, scalar
+from te.ops.views import scalar
 from te.tensor import Tensor
 
 __all__ = ["bernoulli", "dropout", "fill", "multinomial", "random_normal", "random_uniform"]
@@ -43,7 +44,7 @@ def random_uniform(
     independent need different seeds.
     """
     name, target = "random_uniform", dtypes.as_dtype(dtype)
-    _check_numbers(name, low=low, high=high)
+    check_finite(name, low=low, high=high)
     if not dtypes.is_float(target):
         least, most = dtypes.limits(target)
         if not (least <= low < high <= most + 1 and low == int(low) and high == int(high)):
@@ -61,7 +62,7 @@ def random_uniform(
         unit = _unit(words, dtypes.accumulator(target))
         fits = high - low <= float(np.finfo(unit.dtype).max)
         value = low + (high - low) * unit if fits else low * (1 - unit) + high * unit
-        return te.minimum(te.maximum(value, first), last).astype(target)
+        return clamp(value, first, last).astype(target)
 
     return _generate(name, shape, seed, real)
 
@@ -75,7 +76,7 @@ def random_normal(
     `log` and `cos`.
     """
     name, target = "random_normal", dtypes.as_dtype(dtype)
-    _check_numbers(name, mean=mean, deviation=deviation)
+    check_finite(name, mean=mean, deviation=deviation)
     if not dtypes.is_float(target):
         raise DTypeError(f"{name} gives floats, and not {target}")
     if deviation < 0:
@@ -248,9 +249,3 @@ def _floats_between(name: str, low: float, high: float, dtype: DType) -> tuple[f
     if not first <= last:
         raise DeclarationError(f"{name}: no {dtype} value lies from {low} up to {high}")
     return float(first), float(last)
-
-
-def _check_numbers(name: str, **options: Any) -> None:
-    for option, value in options.items():
-        if not (isinstance(value, Real) and math.isfinite(value)):
-            raise DeclarationError(f"{name}: {option} must be a finite number, but is {value!r}")

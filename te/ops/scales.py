@@ -14,9 +14,10 @@ from te.dtypes import INT64, UINT8, DType
 from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, as_expr, from_index
 from te.index import ONE, Index
-from te.ops.common import check_axis, check_float, check_tensors, widened
+from te.ops.common import check_axis, check_float, check_shape, check_tensors, clamp, widened
+from te.ops.options import at_least
 from te.ops.pointwise import Operand
-from te.ops.views import positive, replaced
+from te.ops.views import replaced
 from te.tensor import Tensor
 from te.text import show_shape
 
@@ -27,7 +28,9 @@ class Granularity:
     def __init__(self, name: str, dims: Sequence[Index], axis: int | None, block_size: int | None):
         self.name, self.dims, self.axes = name, tuple(dims), axes_for(dims)
         self.axis = None if axis is None else check_axis(name, axis, len(dims))
-        self.block_size = None if block_size is None else positive(name, "block_size", block_size)
+        self.block_size = (
+            None if block_size is None else at_least(1, name, "block_size", block_size)
+        )
         if block_size and axis is None:
             raise DeclarationError(f"{name}: block_size={block_size} needs an axis")
 
@@ -61,10 +64,7 @@ class Granularity:
             place = replaced(
                 [a.index for a in self.axes], self.axis, along.index // self.block_size
             )
-        if parameter.dims != tuple(dims):
-            raise DeclarationError(
-                f"{self.name}: {parameter!r} must have shape {show_shape(tuple(dims))}"
-            )
+        check_shape(self.name, parameter, *dims)
         return parameter[*map(from_index, place)]
 
     def scale(self, scale: Operand) -> Expr:
@@ -88,10 +88,6 @@ def check_zero_point(name: str, zero_point: Operand, dtype: Any) -> DType:
     return target
 
 
-def clip(x: Expr, low: float, high: float) -> Expr:
-    return functions.minimum(functions.maximum(x, low), high)
-
-
 def to_integer(steps: Expr, zero_point: Expr, dtype: DType) -> Expr:
     """`round(steps) + zero_point`, saturated to `dtype`. NaN counts as 0."""
     whole = functions.round(steps)
@@ -99,7 +95,7 @@ def to_integer(steps: Expr, zero_point: Expr, dtype: DType) -> Expr:
         total = functions.if_then_else(functions.isnan(whole), 0, whole)
         total += zero_point.astype(whole.dtype)
     else:
-        total = clip(whole, -(2.0**33), 2.0**33).astype(INT64) + zero_point.astype(INT64)
-        total = clip(total, *dtypes.limits(dtype))
+        total = clamp(whole, -(2.0**33), 2.0**33).astype(INT64) + zero_point.astype(INT64)
+        total = clamp(total, *dtypes.limits(dtype))
     saturated: Expr = total.astype(dtype)
     return saturated

@@ -7,10 +7,10 @@ from typing import Any
 
 import te
 from te import dtypes
-from te.dtypes import BOOL, FLOAT32, INT64, UINT64, DType
+from te.dtypes import BOOL, FLOAT32
 from te.expr import Expr
 from te.index import product
-from te.ops.common import check_float, check_tensors, widened
+from te.ops.common import check_float, check_tensors, total_type, widened
 from te.ops.lines import Lines, flat_unless
 from te.ops.selection import compress, nonzero
 from te.tensor import Tensor
@@ -103,8 +103,7 @@ def compensated_add(state: tuple[Expr, Expr], value: Expr) -> tuple[Expr, Expr]:
 
 def _converted(name: str, x: Tensor, axis: int | None, dtype: Any) -> tuple[Tensor, int]:
     check_tensors(name, x)
-    default: DType = {"b": INT64, "i": INT64, "u": UINT64}.get(x.dtype.kind, x.dtype)
-    x = x.astype(default if dtype is None else dtype)
+    x = x.astype(total_type(x.dtype, dtype))
     return flat_unless(name, x, None if x.ndim == 0 and axis in (0, -1) else axis)
 
 

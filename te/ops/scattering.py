@@ -8,17 +8,18 @@ from typing import Any
 
 from te import dtypes, node
 from te.declare import checked, elementwise
-from te.dtypes import BOOL, FLOAT32, INT64, UINT64, DType
+from te.dtypes import BOOL, FLOAT32, INT64, DType
 from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, as_size, from_index
 from te.functions import if_then_else, maximum, minimum
 from te.index import Index, product
 from te.ops.call_time import entries
-from te.ops.common import check_axis, check_tensors, widened
+from te.ops.common import check_axis, check_tensors, total_type, widened
 from te.ops.creation import full, ones, zeros
 from te.ops.data_indices import along, as_indices, coordinates, position, signed, stretched, within
+from te.ops.options import check_choice
 from te.ops.scans import CHAIN, compensated_add
-from te.ops.views import check_choice, conformed, declare, read, replaced, require
+from te.ops.views import conformed, declare, read, replaced, require
 from te.programs import scatter
 from te.tensor import Tensor
 
@@ -124,7 +125,7 @@ def _scattered(
     elif x.dtype == BOOL:
         raise DTypeError(f"{name}: a mean needs numbers, but got {x!r}")
     else:
-        wide = {"i": INT64, "u": UINT64}.get(x.dtype.kind, wide)
+        wide = total_type(wide)
         count = into(ones(x.shape, INT64), operator.add, lambda _: 1).astype(wide)
         y = merged("add", wide) / count if dtypes.is_float(wide) else merged("add", wide) // count
     return y if y.dtype == x.dtype else y.astype(x.dtype)

@@ -10,12 +10,12 @@ import numpy as np
 
 import te
 from te import dtypes
-from te.dtypes import FLOAT32, FLOAT64, INT32, INT64, DType
-from te.errors import DeclarationError, DTypeError
+from te.dtypes import FLOAT32, FLOAT64, INT64, DType
+from te.errors import DeclarationError
 from te.expr import Expr, Size
 from te.index import product
-from te.ops.common import check_tensors, widened
-from te.ops.lines import check_count
+from te.ops.common import check_integers, check_tensors, position_type, widened
+from te.ops.options import check_count
 from te.ops.scans import CHAIN, compensated_add
 from te.tensor import Tensor
 
@@ -68,8 +68,7 @@ def segment_min(x: Tensor, ids: Tensor, num_segments: Size) -> Tensor:
 def _check(name: str, x: Tensor, ids: Tensor, num_segments: Size) -> None:
     check_tensors(name, x, ids)
     check_count(name, "num_segments", num_segments)
-    if not dtypes.is_integer(ids.dtype):
-        raise DTypeError(f"{name}: the ids must be integers, but are {ids!r}")
+    check_integers(name, "the ids", ids)
     if x.dims[: ids.ndim] != ids.dims:
         raise DeclarationError(f"{name}: the shape of {x!r} must start with that of {ids!r}")
 
@@ -97,7 +96,7 @@ def _finite_limits(dtype: DType) -> tuple[float, float]:
 
 
 def _counts(ids: Tensor, count: Size) -> Tensor:
-    dtype = INT32 if product(ids.dims).hi < 2**31 else INT64
+    dtype = position_type(product(ids.dims))
     ones = te.compute(ids.shape, lambda *at: te.const(1, dtype), "ones")
     return _fold("counts", operator.add, 0, ones, ids, count)
 

@@ -7,12 +7,13 @@ from typing import Any
 
 import te
 from te.body import Body
-from te.dtypes import BOOL, INT32, INT64, DType
+from te.dtypes import BOOL, INT64, DType
 from te.errors import DeclarationError
 from te.expr import Expr, Size, Value, as_size
 from te.index import minimum, product
-from te.ops.common import check_tensors
-from te.ops.lines import check_count, flat_unless
+from te.ops.common import check_tensors, position_type
+from te.ops.lines import flat_unless
+from te.ops.options import check_count
 from te.tensor import Tensor
 
 
@@ -63,7 +64,7 @@ def nonzero(x: Tensor, *, capacity: Size | None = None) -> tuple[Tensor, Tensor]
 
 def positions(mask: Tensor, capacity: Size) -> tuple[Tensor, Tensor]:
     """The first `capacity` positions where a vector is nonzero, then zeros; and their count."""
-    return _packed(mask, lambda i: i, INT32 if mask.dims[0].hi < 2**31 else INT64, capacity)
+    return _packed(mask, lambda i: i, position_type(mask.dims[0]), capacity)
 
 
 def slices_at(x: Tensor, axis: int, places: Tensor, count: Tensor) -> Tensor:

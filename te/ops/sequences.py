@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 import te
 from te import dtypes
 from te.dtypes import INT64
 from te.errors import DeclarationError, DTypeError
 from te.expr import Expr
 from te.index import ONE, product
-from te.ops.common import check_axis, check_tensors, widened
+from te.ops.common import check_axis, check_integers, check_tensors, clamp, widened
 from te.ops.linalg import dense
-from te.ops.lines import required
+from te.ops.options import at_least
 from te.ops.shapes import reshape, transpose
-from te.ops.views import conformed, scalar
+from te.ops.views import conformed, required, scalar
 from te.tensor import Tensor
 
 __all__ = ["cache_conv1d", "cache_matmul", "fsmn", "reverse_sequence", "sequence_mask"]
@@ -42,7 +40,7 @@ def reverse_sequence(x: Tensor, lengths: Tensor, *, axis: int = 1, batch_axis: i
 def sequence_mask(
     x: Tensor,
     lengths: Tensor,
-    mask_value: float = 0,
+    mask_value: Any = 0,
     *,
     axis: int = 0,
     batch_axis: int | None = None,
@@ -96,12 +94,10 @@ def fsmn(
     if not dtypes.is_integer(counter.dtype) or product(counter.dims) is not ONE:
         raise DTypeError(f"fsmn: the counter must be one integer, but is {counter!r}")
     offset = past_stride if future_offset is None else future_offset
-    steps = (past_stride - 1, future_stride - 1, offset, unavailable_frames)
-    if not all(isinstance(step, int | np.integer) and step >= 0 for step in steps):
-        raise DeclarationError(
-            f"fsmn: the strides {past_stride} and {future_stride} must be positive integers, and "
-            f"the offset {offset} and unavailable_frames {unavailable_frames} not negative"
-        )
+    at_least(1, "fsmn", "past_stride", past_stride)
+    at_least(1, "fsmn", "future_stride", future_stride)
+    at_least(0, "fsmn", "future_offset", offset)
+    at_least(0, "fsmn", "unavailable_frames", unavailable_frames)
     past, future, frames = past_filter.shape[0], future_filter.shape[0], history.shape[0]
     centre = (past - 1) * past_stride
     reaches = te.any(future < 1, centre + offset + (future - 1) * future_stride < frames)
@@ -144,7 +140,7 @@ def cache_matmul(
     """
     updated = _project_into("cache_matmul", x, weight, bias, cache, prepend)
     length, width = cache.shape
-    if not isinstance(heads, int) or heads < 1 or (isinstance(width, int) and width % heads):
+    if heads < 1 or (isinstance(width, int) and width % heads):
         raise DeclarationError(f"cache_matmul: {cache!r} does not split into {heads!r} heads")
     by_heads = reshape(updated, (1, length, heads, width // heads))
     return transpose(by_heads, (0, 2, 3, 1) if transposed else (0, 2, 1, 3)), updated
@@ -173,7 +169,7 @@ def checked_lengths(name: str, lengths: Tensor, steps: Any) -> Tensor:
 
     def valid(n: Expr) -> Expr:
         # Clamped too, so that a bad length causes no other error in place of this one.
-        clamped = te.minimum(te.maximum(n.astype(INT64), 0), steps)
+        clamped = clamp(n.astype(INT64), 0, steps)
         return te.checked(clamped, (n >= 0) & (n <= steps), message)
 
     return te.elementwise(valid, lengths, name="lengths")
@@ -181,9 +177,7 @@ def checked_lengths(name: str, lengths: Tensor, steps: Any) -> Tensor:
 
 def lengths_for(name: str, lengths: Tensor, x: Tensor, batch_axis: int) -> Tensor:
     """`lengths`, which must have an integer for each sequence of `x`."""
-    check_tensors(name, lengths)
-    if not dtypes.is_integer(lengths.dtype):
-        raise DTypeError(f"{name}: the lengths must be integers, but are {lengths!r}")
+    check_integers(name, "the lengths", lengths)
     message = f"{name}: {lengths!r} must have a length for each of {x.shape[batch_axis]} sequences"
     return conformed(name, lengths, [x.dims[batch_axis]], message)
 

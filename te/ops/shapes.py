@@ -13,7 +13,8 @@ from te.functions import if_then_else
 from te.index import ONE, ZERO, Index, minimum, product, row_major, unravel
 from te.ops.call_time import counts, entries, given_size
 from te.ops.common import check_axes, check_axis, check_tensors
-from te.ops.views import equal, integers, listed, require, view
+from te.ops.options import integers, listed
+from te.ops.views import equal, require, view
 from te.tensor import Tensor
 from te.text import show_shape
 
@@ -120,7 +121,7 @@ def squeeze(x: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
     """
     check_tensors("squeeze", x)
     units = [a for a, extent in enumerate(x.dims) if extent is ONE]
-    gone = units if axis is None else check_axes("squeeze", listed(axis), x.ndim)
+    gone = units if axis is None else check_axes("squeeze", axis, x.ndim)
     kept = [a for a in range(x.ndim) if a not in gone]
     message = f"squeeze: the extent of {x!r} on axis {axis} is not 1"
     return view(
@@ -136,7 +137,7 @@ def transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
     """The axes in the order `axes`, or reversed."""
     check_tensors("transpose", x)
     given = range(x.ndim)[::-1] if axes is None else axes
-    order = check_axes("transpose", listed(given), x.ndim)
+    order = check_axes("transpose", given, x.ndim)
     if len(order) != x.ndim:
         raise DeclarationError(f"transpose: {axes} does not list every axis of {x!r}")
     dims = [x.dims[axis] for axis in order]
@@ -146,7 +147,7 @@ def transpose(x: Tensor, axes: Sequence[int] | None = None) -> Tensor:
 def flip(x: Tensor, axis: int | Sequence[int] | None = None) -> Tensor:
     """`x` in reverse order along one axis, several, or by default all."""
     check_tensors("flip", x)
-    turned = check_axes("flip", None if axis is None else listed(axis), x.ndim)
+    turned = check_axes("flip", axis, x.ndim)
 
     def source(place: list[Index]) -> list[Index]:
         return [x.dims[a] - 1 - i if a in turned else i for a, i in enumerate(place)]

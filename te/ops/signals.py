@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from te import dtypes
 from te.declare import compute
 from te.dtypes import DType
@@ -14,7 +12,7 @@ from te.expr import Expr, as_size, from_index
 from te.functions import if_then_else, maximum
 from te.index import Index, product, row_major, unravel
 from te.ops.butterflies import Passes, Read
-from te.ops.common import check_axis, check_float, check_tensors, widened
+from te.ops.common import check_axis, check_float, check_shape, widened
 from te.tensor import Tensor
 
 __all__ = ["fft", "ifft", "irfft", "rfft", "stft"]
@@ -75,12 +73,10 @@ def stft(
     """
     check_float("stft", x)
     steps = (frame_length, frame_step)
-    if x.ndim < 2 or not all(isinstance(n, int | np.integer) and n > 0 for n in steps):
+    if x.ndim < 2 or min(steps) < 1:
         raise DeclarationError(f"stft: {x!r} needs 2 axes, and {steps} must be positive integers")
     if window is not None:
-        check_tensors("stft", window)
-        if window.shape != (frame_length,):
-            raise DeclarationError(f"stft: the window {window!r} must have {frame_length} values")
+        check_shape("stft", window, frame_length)
 
     def sample(*at: Any) -> Any:
         *batch, frame, t, part = at
@@ -114,7 +110,7 @@ class _Signals:
 
     def length(self, n: Any) -> int:
         n = self.extent if n is None else n
-        if not isinstance(n, int | np.integer) or n < 1:
+        if not isinstance(n, int) or n < 1:
             raise DeclarationError(f"{self.name}: the length must be fixed and positive, not {n!r}")
         return int(n)
 

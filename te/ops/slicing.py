@@ -14,8 +14,9 @@ from te.node import Node
 from te.ops.call_time import counts, offsets
 from te.ops.common import check_axes, check_axis, check_tensors
 from te.ops.joining import concat, pad, stack, tile
+from te.ops.options import at_least, integer, integers, is_listed, listed
 from te.ops.shapes import expand_dims, squeeze
-from te.ops.views import equal, integer, integers, listed, positive, require, view
+from te.ops.views import equal, require, view
 from te.tensor import Tensor
 
 __all__ = [
@@ -55,7 +56,7 @@ def _sliced(name: str, x: Tensor, runs: dict[int, _Run], message: str) -> Tensor
 def _listed_axes(name: str, x: Tensor, axes: Any, **operands: Sequence[Any]) -> list[int]:
     """The axes that the entries of `operands` are for: `axes`, or the leading ones."""
     count = len(next(iter(operands.values())))
-    chosen = check_axes(name, listed(range(count) if axes is None else axes), x.ndim)
+    chosen = check_axes(name, range(count) if axes is None else axes, x.ndim)
     if any(len(entries) != len(chosen) for entries in operands.values()):
         shown = ", ".join(f"{what} {entries}" for what, entries in operands.items())
         raise DeclarationError(f"{name}: {shown} must each have an entry for the axes {chosen}")
@@ -230,15 +231,16 @@ def split(
     message = f"split: axis {axis} of {x!r} cannot be split into {asked}"
     if sizes is not None:
         runs = _consecutive(integers("split", "sizes", sizes), extent, message)
-    elif (cuts := listed(asked)) and cuts[0] is asked:
-        count = positive("split", "the number of pieces", asked)
+    elif not is_listed(asked):
+        count = at_least(1, "split", "the number of pieces", asked)
         if uneven:
             ends = [minimum(extent.ceildiv(count) * k, extent) for k in range(count)] + [extent]
             runs = [_Run(start, stop - start) for start, stop in itertools.pairwise(ends)]
         else:
             runs = _consecutive([extent // count] * count, extent, message)
     else:
-        runs = [_python_run(*ends, 1, extent) for ends in itertools.pairwise([None, *cuts, None])]
+        cuts = [None, *listed(asked), None]
+        runs = [_python_run(*ends, 1, extent) for ends in itertools.pairwise(cuts)]
     return tuple(_sliced("split", x, {axis: run}, message) for run in runs)
 
 

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
+import math
+
 from te import functions, reduction
 from te.declare import axes_for, broadcast_read, elementwise
 from te.expr import Axis, Expr
-from te.ops.common import check_axes, check_float, check_tensors, result, widened
+from te.ops.common import check_axes, check_float, check_tensors, larger, result, widened
 from te.ops.positions import place_in, position
 from te.ops.reductions import Axes, exp_below, reduce
 from te.tensor import Tensor
-
-# A NaN spoils its row through exp anyway, so the quicker maximum that may miss one will do.
-_plain_max = reduction.comm_reducer(
-    lambda a, b: functions.if_then_else(a > b, a, b), -float("inf"), "max"
-)
 
 
 def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
@@ -21,14 +18,14 @@ def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
 
     An element of -inf gives exactly 0, and a row of nothing else gives NaN.
     """
-    powers = _peak_and_powers("softmax", x, axis)[1]
+    powers = _checked_powers("softmax", x, axis)[1]
     scale = reduce("softmax_scale", lambda v, k: 1 / reduction.sum(v, k), powers, axis, True)
     return elementwise(lambda p, s: (p * s).astype(x.dtype), powers, scale, name="softmax")
 
 
 def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     """`x - logsumexp(x)` over one axis or several together: `log(softmax(x))` without underflow."""
-    peak, powers = _peak_and_powers("log_softmax", x, axis)
+    peak, powers = _checked_powers("log_softmax", x, axis)
     log_sum = reduce("log_softmax_log", _log_of_sum, powers, axis, keepdims=True)
     return elementwise(
         lambda v, m, s: (v - m - s).astype(x.dtype), x, peak, log_sum, name="log_softmax"
@@ -44,10 +41,17 @@ def hardmax(x: Tensor, axis: Axes = -1) -> Tensor:
     return result("hardmax", axes, (best.astype(place.dtype) == place).astype(x.dtype))
 
 
-def _peak_and_powers(name: str, x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:
+def _checked_powers(name: str, x: Tensor, axis: Axes) -> tuple[Tensor, Tensor]:
     check_float(name, x)
     check_axes(name, axis, x.ndim)
-    peak = reduce(f"{name}_max", lambda v, k: _plain_max(widened(v), k), x, axis, keepdims=True)
+    return peak_and_powers(name, x, axis, -math.inf)
+
+
+def peak_and_powers(name: str, x: Tensor, axis: Axes, lowest: float) -> tuple[Tensor, Tensor]:
+    """The maximum over `axis`, which is at least `lowest`, and `exp(x - maximum)`."""
+    # A NaN spoils its row through exp anyway, so the quicker maximum that may miss one will do.
+    highest = reduction.comm_reducer(larger, lowest, "max")
+    peak = reduce(f"{name}_max", lambda v, k: highest(widened(v), k), x, axis, keepdims=True)
     return peak, elementwise(exp_below, x, peak, name=f"{name}_exp")
 
 

@@ -10,8 +10,10 @@ from te.ops import keys
 from te.ops.distinct import unique
 from te.ops.heaps import lowest_places
 from te.ops.key_sorts import sort_rows
-from te.ops.lines import Lines, check_count, index_type, required
+from te.ops.lines import Lines, index_type
+from te.ops.options import check_count
 from te.ops.orders import order_in_rows, ranks_of
+from te.ops.views import required
 from te.tensor import Tensor
 
 __all__ = ["argsort", "sort", "top_k", "unique"]

@@ -15,9 +15,9 @@ from te.errors import DeclarationError
 from te.expr import Axis, Expr, Size, Value, as_expr, as_size
 from te.functions import if_then_else
 from te.index import Index
-from te.ops.common import check_float, check_tensors, widened
+from te.ops.common import check_float, check_tensors, larger, widened
 from te.ops.coordinates import entries, extent
-from te.ops.pointwise import check_option
+from te.ops.options import check_choice
 from te.ops.sorting import argsort
 from te.tensor import Tensor
 
@@ -47,9 +47,8 @@ def non_max_suppression(
     `"center"` for (x, y, width, height). The limit and the thresholds may be 0-d tensors.
     """
     name = "non_max_suppression"
-    check_float(name, boxes)
-    check_float(name, scores)
-    check_option(name, "box_format", box_format, ("corners", "diagonal", "center"))
+    check_float(name, boxes, scores)
+    check_choice(name, "box_format", box_format, ("corners", "diagonal", "center"))
     if not scores.ndim or boxes.dims[-2:] != (scores.dims[-1], Index.of(4)):
         raise DeclarationError(f"{name}: {scores!r} needs boxes of (..., n, 4), but got {boxes!r}")
     grid = [as_size(d) for d in broadcast_dims(name, [boxes.dims[:-2], scores.dims[:-1]])]
@@ -182,11 +181,10 @@ class Survivors:
         used = te.minimum((self.count.value + _BLOCK - 1) // _BLOCK, self.blocks)
         with p.range(used, name="block") as block, p.range(_BLOCK, name="lane") as lane:
             *other, area = (self.fields[block, field, lane] for field in range(5))
-            low = [_larger(a, b) for a, b in zip(box[:2], other[:2], strict=True)]
+            # The area of a box with a NaN is NaN already, so its corners need not pass that on.
+            low = [larger(a, b) for a, b in zip(box[:2], other[:2], strict=True)]
             high = [if_then_else(a < b, a, b) for a, b in zip(box[2:], other[2:], strict=True)]
-            width, height = (
-                _larger(b - a + self.border, 0) for a, b in zip(low, high, strict=True)
-            )
+            width, height = (larger(b - a + self.border, 0) for a, b in zip(low, high, strict=True))
             common = width * height
             is_hit = is_much(common / (area + self._area(*box) - common))
             if self.labelled:
@@ -247,11 +245,6 @@ class _Heap:
 
 def _precedes(a: tuple[Expr, Expr], b: tuple[Expr, Expr]) -> Expr:
     return te.any(a[0] > b[0], (a[0] == b[0]) & (a[1] < b[1]))
-
-
-def _larger(a: Expr, b: Value) -> Expr:
-    """One instruction, since it need not pass a NaN on: that box's area already does."""
-    return if_then_else(a > b, a, b)
 
 
 def _corners(box: Sequence[Expr], box_format: str) -> Sequence[Expr]:

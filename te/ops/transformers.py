@@ -8,24 +8,19 @@ from collections.abc import Sequence
 import numpy as np
 
 from te import dtypes, functions, reduction
-from te.declare import axes_for, broadcast_dims, broadcast_read, elementwise
+from te.declare import axes_for, broadcast_read, elementwise
 from te.dtypes import BOOL
 from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, Size, from_index
 from te.index import ONE, Index, Var
-from te.ops.common import check_float, check_tensors, result, widened
+from te.ops.common import check_broadcasts, check_float, result, widened
 from te.ops.contractions import wide_dot
-from te.ops.reductions import exp_below, reduce
+from te.ops.options import check_finite, check_positive
+from te.ops.reductions import reduce
+from te.ops.softmaxes import peak_and_powers
 from te.tensor import Tensor
-from te.text import show_shape
 
 __all__ = ["attention", "rotary_embedding"]
-
-# A NaN spoils its row through exp anyway, so the quicker maximum that may miss one will do.
-# It starts from a finite value, so that a row of -inf alone gives zeros and not NaN.
-_finite_max = reduction.comm_reducer(
-    lambda a, b: functions.if_then_else(a > b, a, b), lambda dtype: np.finfo(dtype).min, "max"
-)
 
 
 def attention(
@@ -62,8 +57,8 @@ def attention(
     else:
         score = score * float(scale)
     if softcap is not None:
-        if not 0 < softcap < math.inf:
-            raise DeclarationError(f"attention: softcap must be positive, but is {softcap!r}")
+        check_finite("attention", softcap=softcap)
+        check_positive("attention", softcap=softcap)
         score = functions.tanh(score * (1 / float(softcap))) * float(softcap)
     seen = _within_reach(axes, causal, window, offset)
     if mask is not None:
@@ -90,8 +85,7 @@ def rotary_embedding(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool =
     `2 * pairs` stay as they are.
     """
     name = "rotary_embedding"
-    for operand in (x, cos, sin):
-        check_float(name, operand)
+    check_float(name, x, cos, sin)
     fits = x.ndim and cos.ndim and cos.dims == sin.dims
     if not fits or (x.dims[-1] - cos.dims[-1] * 2).lo < 0:
         raise DeclarationError(
@@ -100,7 +94,7 @@ def rotary_embedding(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool =
         )
     *rows, d = axes = axes_for(x.dims)
     pairs = cos.dims[-1]
-    _check_broadcasts(name, cos, [*x.dims[:-1], pairs])
+    check_broadcasts(name, cos, [*x.dims[:-1], pairs])
 
     def element(at: Index) -> Expr:
         return widened(x[*map(Axis, rows), from_index(at)])
@@ -126,8 +120,7 @@ def rotary_embedding(x: Tensor, cos: Tensor, sin: Tensor, *, interleaved: bool =
 
 
 def _check_attention(query: Tensor, key: Tensor, value: Tensor) -> None:
-    for x in (query, key, value):
-        check_float("attention", x)
+    check_float("attention", query, key, value)
     fits = query.ndim == key.ndim == value.ndim >= 2 and key.dims[:-1] == value.dims[:-1]
     leading = zip(query.dims[:-2], key.dims[:-2], strict=False)
     divides = all(own is shared or (own // shared) * shared is own for own, shared in leading)
@@ -168,8 +161,8 @@ def _within_reach(
 
 def _softmax(scores: Tensor) -> Tensor:
     """Along the last axis, with zeros for a row that holds only -inf."""
-    peak = reduce("attention_max", _finite_max, scores, -1, keepdims=True)
-    powers = elementwise(exp_below, scores, peak, name="attention_exp")
+    # From a finite peak, the powers of such a row are 0 and not NaN.
+    powers = peak_and_powers("attention", scores, -1, float(np.finfo(scores.dtype).min))[1]
     # Any other row has a 1 among its powers.
     scale = reduce(
         "attention_scale",
@@ -182,11 +175,5 @@ def _softmax(scores: Tensor) -> Tensor:
 
 
 def _broadcast(name: str, x: Tensor, axes: Sequence[Var]) -> Expr:
-    _check_broadcasts(name, x, [axis.extent for axis in axes])
+    check_broadcasts(name, x, [axis.extent for axis in axes])
     return broadcast_read(x, axes)
-
-
-def _check_broadcasts(name: str, x: Tensor, dims: Sequence[Index]) -> None:
-    check_tensors(name, x)
-    if broadcast_dims(name, [tuple(dims), x.dims]) != tuple(dims):
-        raise DeclarationError(f"{name}: {x!r} must broadcast to {show_shape(tuple(dims))}")

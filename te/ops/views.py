@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from te import node
-from te.declare import as_dims, axes_for
+from te.declare import Shape, as_dims, axes_for
 from te.dtypes import DType
 from te.errors import DeclarationError, DTypeError
-from te.expr import Expr, as_expr, as_index, as_size, from_index
+from te.expr import Axis, Expr, as_expr, as_size, from_index
 from te.functions import const
 from te.index import Index
 from te.node import Node
@@ -72,43 +72,6 @@ def conformed(name: str, x: Tensor, dims: Sequence[Index], message: str) -> Tens
     return view(name, x, dims, list, [require(message, *map(equal, x.dims, dims))])
 
 
-def integer(name: str, what: str, value: Any) -> Index:
-    """An integer or a run-time size."""
-    index = as_index(value)
-    if index is None or not index.is_size:
-        raise DeclarationError(f"{name}: {what} takes integers and sizes, but got {value!r}")
-    return index
-
-
-def integers(name: str, what: str, values: Any) -> list[Index]:
-    """One integer or run-time size, or a sequence of them."""
-    return [integer(name, what, value) for value in listed(values)]
-
-
-def positive(name: str, what: str, value: Any) -> int:
-    if not (count := integer(name, what, value).value) or count < 1:
-        raise DeclarationError(f"{name}: {what} must be a positive integer, but is {value!r}")
-    return count
-
-
-def listed(values: Any) -> list[Any]:
-    if isinstance(values, np.ndarray):
-        values = values.tolist()
-    return list(values) if isinstance(values, list | tuple | range) else [values]
-
-
-def pairs(name: str, what: str, values: Any, count: int) -> list[tuple[Index, Index]]:
-    """(before, after) for `count` axes, from one number, one pair, or a pair for each axis."""
-    given = listed(values)
-    is_nested = any(isinstance(item, list | tuple | np.ndarray) for item in given)
-    rows = [integers(name, what, row) for row in (given if is_nested or not given else [given])]
-    if len(rows) not in (1, count) or any(len(row) not in (1, 2) for row in rows):
-        raise DeclarationError(
-            f"{name}: {what} must be a number, a pair, or {count} pairs, but is {values!r}"
-        )
-    return [(row[0], row[-1]) for row in (rows if len(rows) == count else rows * count)]
-
-
 def scalar(name: str, what: str, value: Any, dtype: DType) -> Expr:
     """A number, a size or a tensor of one element, as a value of `dtype`."""
     if isinstance(value, Tensor) and all(extent.value == 1 for extent in value.dims):
@@ -126,6 +89,12 @@ def scalar(name: str, what: str, value: Any, dtype: DType) -> Expr:
     return converted
 
 
-def check_choice(name: str, what: str, value: Any, choices: Iterable[Any]) -> None:
-    if value not in (known := tuple(choices)):
-        raise DeclarationError(f"{name}: {what} must be one of {known}, but is {value!r}")
+def required(condition: Any, message: str) -> Callable[..., Tensor]:
+    """A `te.compute` that needs `condition` of the sizes: now if they are fixed, or at a call."""
+    needed = require(message, as_expr(condition).node)
+
+    def compute(shape: Shape, function: Callable[..., Expr], name: str) -> Tensor:
+        axes = axes_for(as_dims(shape, name))
+        return result(name, axes, function(*map(Axis, axes)), [needed])
+
+    return compute

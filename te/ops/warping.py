@@ -12,7 +12,7 @@ from te.expr import Axis, Expr, Size, as_expr, as_size, from_index
 from te.functions import if_then_else
 from te.index import Var, product, unravel
 from te.ops.common import check_float, result, widened
-from te.ops.contractions import dot
+from te.ops.contractions import bias_at, dot
 from te.ops.coordinates import entries, extent
 from te.ops.interpolation import (
     RADII,
@@ -25,10 +25,9 @@ from te.ops.interpolation import (
     working_type,
 )
 from te.ops.layouts import channels_first, in_layout
-from te.ops.linalg import bias_at
-from te.ops.pointwise import check_option
+from te.ops.options import at_least, check_choice
 from te.ops.shapes import reshape
-from te.ops.windows import Padding, PerAxis, per_axis, slide, spatial_rank
+from te.ops.windows import Padding, PerAxis, slide, spatial_rank
 from te.tensor import Tensor
 
 _MANY_CHANNELS = 8  # enough to fill a vector, which repays a channels-last copy of the image
@@ -55,8 +54,8 @@ def grid_sample(
     name = "grid_sample"
     x = channels_first(name, x, layout)
     check_float(name, grid)
-    check_option(name, "method", method, tuple(RADII))
-    check_option(name, "padding", padding, ("zeros", "border", "reflection"))
+    check_choice(name, "method", method, RADII)
+    check_choice(name, "padding", padding, ("zeros", "border", "reflection"))
     sizes = x.shape[2:]
     if grid.ndim < 2 or grid.dims[0] is not x.dims[0] or (grid.dims[-1].value or -1) != len(sizes):
         raise DeclarationError(
@@ -146,10 +145,10 @@ def deform_conv(
     name = "deform_conv"
     x, offset = (channels_first(name, each, layout) for each in (x, offset))
     mask = None if mask is None else channels_first(name, mask, layout)
-    for each in (x, weight, offset):
-        check_float(name, each)
+    check_float(name, x, weight, offset)
     rank = spatial_rank(name, x)
-    groups, offset_groups = per_axis(name, "a number of groups", [groups, offset_groups], 2)
+    groups = at_least(1, name, "groups", groups)
+    offset_groups = at_least(1, name, "offset_groups", offset_groups)
     fits = weight.ndim == x.ndim and weight.dims[1] * groups is x.dims[1]
     if not fits or (weight.dims[0] % groups).value != 0 or (x.dims[1] % offset_groups).value != 0:
         raise DeclarationError(

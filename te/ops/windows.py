@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
-
-import numpy as np
+from typing import TypeAlias
 
 from te import functions, reduction
 from te.errors import DeclarationError
 from te.expr import Axis, Expr, as_size, from_index
 from te.index import ZERO, Index, Var, maximum, minimum
+from te.ops.options import is_listed, listed, per_axis
 from te.tensor import Tensor
 
 PerAxis: TypeAlias = "int | Sequence[int]"
@@ -104,18 +103,6 @@ def kernel_dims(name: str, x: Tensor, kernel: PerAxis) -> list[Index]:
     return [Index.of(taps) for taps in per_axis(name, "kernel", kernel, spatial_rank(name, x))]
 
 
-def per_axis(name: str, option: str, value: Any, rank: int, least: int = 1) -> list[int]:
-    values = list(value) if isinstance(value, Sequence) else [value] * rank
-    if len(values) != rank or not all(
-        isinstance(v, int | np.integer) and v >= least for v in values
-    ):
-        raise DeclarationError(
-            f"{name}: {option} must be an integer of at least {least}, or {rank} of them, "
-            f"but is {value!r}"
-        )
-    return [int(v) for v in values]
-
-
 def axis_options(
     name: str, rank: int, stride: PerAxis, dilation: PerAxis, padding: Padding
 ) -> list[tuple[int, int, Sides]]:
@@ -128,7 +115,7 @@ def axis_options(
 def _sides(name: str, padding: Padding, rank: int) -> list[Sides]:
     if isinstance(padding, str) and (rule := padding.lower()) in (*_RULES, "valid"):
         return [(0, 0) if rule == "valid" else rule] * rank
-    sides = list(padding) if isinstance(padding, tuple | list) else [padding] * rank
+    sides = listed(padding) if is_listed(padding) else [padding] * rank
     if len(sides) != rank or isinstance(padding, str):
         raise DeclarationError(
             f'{name}: padding must be "same", "same_lower", "valid", an integer, or for each of '

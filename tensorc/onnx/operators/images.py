@@ -54,7 +54,7 @@ def _resize(node: Node) -> Tensor:
         cubic_coefficient=node["cubic_coeff_a"],
         antialias=bool(node.get("antialias")),
         exclude_outside=bool(node["exclude_outside"]),
-        fill=node["extrapolation_value"],
+        fill_value=node["extrapolation_value"],
         **options,
     )
 

@@ -99,7 +99,7 @@ case("add_n(xs)", lambda xs: sum(xs), xs=list(data(21, 5)))
 case(
     "add_n(xs)", lambda xs: sum(xs), xs=[data(3, 1), data(5), data()], sizes={"xs": ["n.", "m", ""]}
 )
-refusal("add_n([])", "one or more")
+refusal("add_n([])", "at least one")
 refusal("add_n(x)", "a list", x=data(3))
 
 

@@ -67,7 +67,7 @@ case(
 )
 failure("space_to_depth(x, 2)", ShapeError, "multiples", x=data(1, 1, 2, 3), sizes={"x": "..hw"})
 refusal("space_to_depth(x, 2)", "multiples", x=data(1, 1, 2, 3))
-refusal("space_to_depth(x, 0)", "positive", x=data(1, 1, 2, 2))
+refusal("space_to_depth(x, 0)", "at least 1", x=data(1, 1, 2, 2))
 
 row(
     "tensorflow",

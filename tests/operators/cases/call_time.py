@@ -34,7 +34,7 @@ case(
 )
 for to in ((4, -1), (-1, -1), (-2, -3), (2, 2), (0, -1), (2**32 + 3, 2**32)):
     failure("reshape(x, to)", ShapeError, "do not fill", x=data(6), to=vector(*to))
-refusal("reshape(x, x)", "must hold integers", x=data(2))
+refusal("reshape(x, x)", "must be integers", x=data(2))
 refusal("reshape(x, to)", "one fixed axis", x=data(2), to=vector(2), sizes={"to": "n"})
 
 row(

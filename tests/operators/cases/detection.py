@@ -222,7 +222,7 @@ case(
 )
 refusal(
     "multibox_transform_loc(p, offsets, anchors)",
-    r"must have the shape \(1, 12\)",
+    r"must have shape \(1, 12\)",
     p=data(1, 2, 3),
     offsets=data(1, 3),
     anchors=crowd(1, 3),

@@ -143,7 +143,7 @@ for size in ((7, 8), array([7, 8], "int64")):
         text = f"resize(x, size, aspect={aspect!r})"
         case(text, lambda x, f=kept_in_shape: f(x), x=data(1, 2, 4, 6), size=size)
 for crop in ((1.25, 0.25), array([1.25, 0.25])):
-    text = "resize(x, 5, crop=crop, fill=-7)"
+    text = "resize(x, 5, crop=crop, fill_value=-7)"
     case(text, known(line(-7, 8, 6, 4, 2)), x=line(0, 4, 8), crop=crop)
 case("resize(x, 1, crop=(0.5, 1), method='nearest')", known(line(8)), x=line(0, 4, 8))
 case(

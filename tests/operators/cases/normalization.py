@@ -191,7 +191,7 @@ case(GROUPS, _group_norm, x=data(2, 6, 19), groups=3, sizes={"x": "ncw"})
 case(GROUPS, _group_norm, x=data(3, 7), groups=np.int64(1))
 case(GROUPS, lambda x: x, x=data(2, 0, 3), groups=2)
 refusal(GROUPS, "4 groups do not divide", x=data(2, 6, 3), groups=4)
-refusal(GROUPS, "integer >= 1", x=data(2, 6, 3), groups=0)
+refusal(GROUPS, "integer of at least 1", x=data(2, 6, 3), groups=0)
 failure(GROUPS, ValueError, "4 groups do not divide", x=data(2, 6, 3), groups=4, sizes={"x": ".c."})
 
 
@@ -267,4 +267,4 @@ ported(
 )
 case("lrn(x, size, alpha=alpha)", _lrn, x=data(2, 5, 19), size=4, alpha=1, sizes={"x": "ncw"})
 case("lrn(x, size, alpha=alpha)", _lrn, x=data(3, 2), size=9, alpha=1)
-refusal("lrn(x, 0)", "size must be an integer >= 1", x=data(1, 2, 3))
+refusal("lrn(x, 0)", "size must be an integer of at least 1", x=data(1, 2, 3))

@@ -53,7 +53,7 @@ for method, dtype in (("linear", "float32"), ("nearest", "int8")):
         **picks,
     )
 case(
-    "crop_and_resize(x, boxes, box_ind, crop_size, fill=fill)",
+    "crop_and_resize(x, boxes, box_ind, crop_size, fill_value=fill)",
     cropped,
     x=data(2, 9, 5, 4, dtype="float16"),
     crop_size=array([1, 4], "int32"),
@@ -62,7 +62,7 @@ case(
     **picks,
 )
 case(
-    "crop_and_resize(x, boxes, box_ind, 2, fill=5)",
+    "crop_and_resize(x, boxes, box_ind, 2, fill_value=5)",
     known(np.full((1, 1, 2, 2), 5.0)),
     x=data(1, 1, 3, 3),
     boxes=array([[NAN, 0, INF, 1]]),

@@ -129,7 +129,9 @@ case(
     counter=array(0, "int32"),
 )
 refusal(FSMN, "must hold every tap", **block(3, 2, 9, 0))
-refusal(FSMN, "must be positive", **block(3, 2, 10, 0) | {"r_stride": 0})
+refusal(
+    FSMN, "future_stride must be an integer of at least 1", **block(3, 2, 10, 0) | {"r_stride": 0}
+)
 failure(
     FSMN, ShapeError, "must hold every tap", **block(3, 2, 9, 0), sizes={"frame_sequence": "n."}
 )

@@ -58,7 +58,7 @@ case(STFT, stft, x=data(2, 100, 1), length=20, step=7, window=data(20), onesided
 case(STFT, stft, x=data(31, 2), length=7, step=8, window=None, onesided=False)
 case(STFT, stft, x=data(2, 50, 1), length=8, step=3, window=None, onesided=True, sizes={"x": "bt."})
 case("stft(x, 8, 2)", lambda: np.zeros((0, 5, 2)), x=data(3, 1))
-refusal("stft(x, 8, 2, window)", "must have 8 values", x=data(30, 1), window=data(7))
+refusal("stft(x, 8, 2, window)", r"must have shape \(8,\)", x=data(30, 1), window=data(7))
 refusal("stft(x, 8, 0)", "positive integers", x=data(30, 1))
 
 for x in (data(1, 1), data(5, 3, 3), data(2, 2, 19, 19), data(0, 4, 4), data(2, 0, 0)):

@@ -186,7 +186,7 @@ case(
 )
 failure("split(x, 2)", ShapeError, "cannot be split", x=data(5), sizes={"x": "n"})
 refusal("split(x, 2)", "cannot be split", x=data(5))
-refusal("split(x, 0)", "positive", x=data(5))
+refusal("split(x, 0)", "at least 1", x=data(5))
 refusal("split(x, sizes=[2, 2])", "cannot be split", x=data(5))
 
 row(
