@@ -39,7 +39,7 @@ def matmul(a: Tensor, b: Tensor, *, transpose_a: bool = False, transpose_b: bool
 
 
 def dense(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`x @ weight.T + bias`, for a weight of shape (outputs, inputs)."""
+    """`x @ weight.T + bias`, for `x` of (..., inputs) and a weight of (outputs, inputs)."""
     check_tensors("dense", x, weight)
     if not x.ndim or weight.ndim != 2 or x.dims[-1] is not weight.dims[1]:
         raise DeclarationError(f"dense: {weight!r} must be (outputs, last extent of {x!r})")

@@ -12,7 +12,7 @@ from te.index import Index, Var, product
 from te.ops.arithmetic import pairwise_sum
 from te.ops.common import check_axes, check_axis, check_broadcasts, check_float, result, widened
 from te.ops.layouts import channels_first, in_layout
-from te.ops.options import at_least, check_choice
+from te.ops.options import at_least, check_choice, check_non_negative
 from te.ops.pointwise import per_channel
 from te.ops.reductions import Axes, Reducer, average, centred_squares, norm_of_order, reduce
 from te.ops.shapes import reshape
@@ -51,7 +51,7 @@ def rms_norm(
     `gamma` broadcasts to the shape of `x`.
     """
     trailing = _trailing_axes("rms_norm", x, axis, gamma)
-    inverse = _inverse_root_mean(epsilon)
+    inverse = _inverse_root_mean("rms_norm", epsilon)
     scale = reduce("rms_norm_scale", lambda v, k: inverse(widened(v) ** 2, k), x, trailing, True)
     return _affine("rms_norm", x, None, [scale, gamma], None)
 
@@ -71,6 +71,7 @@ def batch_norm(
     Each of the four is a vector with a value for each index of `axis`, the channels.
     """
     check_float("batch_norm", x)
+    check_non_negative("batch_norm", epsilon=epsilon)
     centre, spread = (per_channel("batch_norm", t, x, axis) for t in (mean, variance))
     inverse = elementwise(
         lambda v: functions.rsqrt(widened(v) + epsilon), spread, name="batch_norm_inverse"
@@ -133,7 +134,10 @@ def group_norm(
     epsilon: float = 1e-5,
     layout: str = "NCHW",
 ) -> Tensor:
-    """`instance_norm`, with the statistics of each of `groups` equal runs of channels shared."""
+    """`instance_norm`, with the statistics of each of `groups` equal runs of channels shared.
+
+    `gamma` and `beta` still have a value for each channel.
+    """
     check_float("group_norm", x)
     image = channels_first("group_norm", x, layout)
     groups = at_least(1, "group_norm", "groups", groups)
@@ -155,7 +159,7 @@ def group_norm(
     means, squares = centred_squares("group_norm_channel", image, space)
     variances = reduce("group_norm_channel_variance", average, squares, space, keepdims=True)
     mean = of_group("group_norm_mean", average, means)
-    inverse = _inverse_root_mean(epsilon)
+    inverse = _inverse_root_mean("group_norm", epsilon)
     scale = of_group("group_norm_inverse", inverse, variances + (means - mean) ** 2)
     return in_layout(_scale_channels("group_norm", image, mean, scale, gamma, beta, 1), layout)
 
@@ -168,6 +172,7 @@ def l2_normalize(
     With `epsilon_mode="add"` it is `x / sqrt(s + epsilon)`.
     """
     check_float("l2_normalize", x)
+    check_non_negative("l2_normalize", epsilon=epsilon)
     check_axes("l2_normalize", axis, x.ndim)
     check_choice("l2_normalize", "epsilon_mode", epsilon_mode, ("max", "add"))
 
@@ -232,14 +237,15 @@ def _trailing_axes(name: str, x: Tensor, axis: int, *parameters: Tensor | None) 
     return range(check_axis(name, axis, x.ndim), x.ndim)
 
 
-def _inverse_root_mean(epsilon: float) -> Reducer:
+def _inverse_root_mean(name: str, epsilon: float) -> Reducer:
+    check_non_negative(name, epsilon=epsilon)
     return lambda square, axes: functions.rsqrt(average(square, axes) + epsilon)
 
 
 def _mean_and_scale(name: str, x: Tensor, axes: Axes, epsilon: float) -> tuple[Tensor, Tensor]:
     """The mean and `1 / sqrt(variance + epsilon)`, which broadcast against `x`."""
     mean, squares = centred_squares(name, x, axes)
-    return mean, reduce(f"{name}_scale", _inverse_root_mean(epsilon), squares, axes, True)
+    return mean, reduce(f"{name}_scale", _inverse_root_mean(name, epsilon), squares, axes, True)
 
 
 def _scale_channels(

@@ -35,6 +35,12 @@ def check_positive(name: str, **numbers: Any) -> None:
             raise refusal(name, what, "positive", value)
 
 
+def check_non_negative(name: str, **numbers: float) -> None:
+    for what, value in numbers.items():
+        if not value >= 0:
+            raise refusal(name, what, "non-negative", value)
+
+
 def check_count(name: str, what: str, count: Any) -> None:
     """An integer or a run-time size that is not negative."""
     if integer(name, what, count).hi < 0:

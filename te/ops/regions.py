@@ -26,7 +26,7 @@ from te.ops.interpolation import (
 )
 from te.ops.layouts import in_layout
 from te.ops.mathematics import round_away
-from te.ops.options import at_least, check_choice, per_axis
+from te.ops.options import at_least, check_choice, check_positive, per_axis
 from te.ops.shapes import reshape, transpose
 from te.ops.windows import PerAxis
 from te.tensor import Tensor
@@ -111,6 +111,7 @@ def roi_align(
     """
     name = "roi_align"
     regions = Regions.of(name, x, rois, image_index, layout)
+    check_positive(name, spatial_scale=spatial_scale)
     check_float(name, x)
     check_choice(name, "mode", mode, ("avg", "max", "max_term"))
     ratio = max(sampling_ratio, 0)
@@ -163,6 +164,7 @@ def roi_pool(
     """
     name = "roi_pool"
     regions = Regions.of(name, x, rois, None, layout)
+    check_positive(name, spatial_scale=spatial_scale)
     bins = per_axis(name, "size", size, 2)
     last, images = in_layout(regions.x, "NHWC"), regions.images()
 
@@ -196,6 +198,7 @@ def ps_roi_pool(
     """
     name = "ps_roi_pool"
     regions = Regions.of(name, x, rois, None, layout)
+    check_positive(name, spatial_scale=spatial_scale)
     check_float(name, x)
     side = at_least(1, name, "group_size", group_size)
     batch, _, *sizes = regions.x.shape

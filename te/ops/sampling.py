@@ -19,7 +19,7 @@ from te.expr import Expr, Size, as_size
 from te.index import product
 from te.ops.common import check_float, clamp, widened
 from te.ops.lines import Lines, index_type
-from te.ops.options import check_choice, check_count, check_finite
+from te.ops.options import check_choice, check_count, check_finite, check_non_negative
 from te.ops.scans import cumsum
 from te.ops.shapes import reshape
 from te.ops.threefry import Words, threefry
@@ -79,8 +79,7 @@ def random_normal(
     check_finite(name, mean=mean, deviation=deviation)
     if not dtypes.is_float(target):
         raise DTypeError(f"{name} gives floats, and not {target}")
-    if deviation < 0:
-        raise DeclarationError(f"{name}: the deviation {deviation} is negative")
+    check_non_negative(name, deviation=deviation)
     wide = dtypes.accumulator(target)
 
     def normal(words: Words) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -15,7 +16,7 @@ from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, as_expr, from_index
 from te.index import ONE, Index
 from te.ops.common import check_axis, check_float, check_shape, check_tensors, clamp, widened
-from te.ops.options import at_least
+from te.ops.options import at_least, refusal
 from te.ops.pointwise import Operand
 from te.ops.views import replaced
 from te.tensor import Tensor
@@ -72,6 +73,8 @@ class Granularity:
         value = self.read(scale)
         if isinstance(scale, Tensor):
             check_float(self.name, scale)
+        elif not (0 < abs(value.node.value or 0) < math.inf):
+            raise refusal(self.name, "a scale", "finite and nonzero", scale)
         return value if value.weak else widened(value)
 
 

@@ -40,7 +40,7 @@ def argsort(
     """The positions that would sort `x` along `axis`, which has fewer than 2³² elements.
 
     It is stable in both directions: equal values keep their order, and -0.0 equals 0.0. NaN counts
-    as the largest value.
+    as the largest value. `axis=None` flattens `x`, and `dtype` is int32 or int64.
     """
     lines = Lines.of("argsort", x, axis)
     target = index_type("argsort", dtype, lines.matrix.shape[1])

@@ -206,13 +206,15 @@ row(
 row(
     "odla",
     "odla_ResizeDynamic",
-    "resize(x, scale=scale, axes=range(x.ndim), method=method, coordinates=coordinates)",
-    lambda x, scale: resized(x, scale=scale, axes=range(4), coordinates="asymmetric"),
+    "resize(x, [(n * scale[k]).astype('int64') for k, n in enumerate(x.shape)], "
+    "axes=range(x.ndim), method=method, coordinates=coordinates)",
+    lambda x: resized(x, (2, 3, 3, 5), axes=range(4), coordinates="asymmetric"),
     x=data(2, 3, 5, 2),
-    scale=array([1, 1, 0.8, 2.5]),
+    scale=array([1, 1, 0.75, 2.75]),
     method="linear",
     coordinates="asymmetric",
-    note="or `size=sizes`; either tensor is read at each call",
+    note="or `size=sizes`; each call reads either. `scale=` would place pixels by the scale, "
+    "and not by the whole extents",
 )
 
 image = data(1, 1, 4, 4)

@@ -268,3 +268,5 @@ ported(
 case("lrn(x, size, alpha=alpha)", _lrn, x=data(2, 5, 19), size=4, alpha=1, sizes={"x": "ncw"})
 case("lrn(x, size, alpha=alpha)", _lrn, x=data(3, 2), size=9, alpha=1)
 refusal("lrn(x, 0)", "size must be an integer of at least 1", x=data(1, 2, 3))
+for name in ("layer_norm", "rms_norm", "instance_norm", "batch_norm_training", "l2_normalize"):
+    refusal(f"{name}(x, epsilon=-1e-5)", "epsilon must be non-negative", x=data(1, 2, 3))

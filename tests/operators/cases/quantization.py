@@ -335,3 +335,4 @@ case(
 refusal("dequantize_gguf(blocks, 'q4_0', (2, 16))", "cannot hold", blocks=u8(18))
 refusal("dequantize_gguf(blocks, 'q8_0', 32)", "34 bytes", blocks=u8(18))
 refusal("dequantize_gguf(blocks, 'q7', 32)", "format", blocks=u8(18))
+refusal("quantize(x, 0)", "scale must be finite and nonzero", x=data(3))

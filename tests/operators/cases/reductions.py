@@ -96,6 +96,10 @@ for name, tensorflow in [
 ]:
     text, oracle = f"{name}(x, axis, keepdims=keepdims)", _oracle(name)
     x = _values(name, 3, 5, 19, dtype="bool" if name in ("all", "any") else "float32")
+    if name in ("sum", "prod"):  # the sources keep the type of integers, which NumPy widens
+        text, whole = f"{name}(x, axis, x.dtype, keepdims=keepdims)", data(3, 7, dtype="int32")
+        kept = ORACLES[name](whole, 1, "int32")
+        case(text, known(kept), x=whole, axis=1, keepdims=False)
     ported(f"{tensorflow} csinn_{name}", text, oracle, x=x, axis=(1, 2), keepdims=False)
     if x.dtype != bool:
         ported(f"nnvm.{name}", text, oracle, x=x, axis=(0, 1), keepdims=True, note=EXCLUDE)

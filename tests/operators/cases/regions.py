@@ -246,3 +246,6 @@ case(
     sizes={"x": "nhw.", "rois": "r."},
 )
 refusal("ps_roi_pool(x, rois, 2)", "multiple of 2²", **corner)
+for name in ("roi_align", "roi_pool", "ps_roi_pool"):
+    text = f"{name}(x, rois, 1, spatial_scale=0)"
+    refusal(text, "spatial_scale must be positive", x=data(1, 1, 2, 2), rois=data(1, 5))

@@ -19,7 +19,7 @@ log_sums = running(np.logaddexp, -INF)
 OPTIONS = "(x, axis, exclusive=exclusive, reverse=reverse)"
 
 for name, oracle in (("cumsum", sums), ("cumprod", products)):
-    text = f"{name}(x, axis, exclusive=exclusive)"
+    text = f"{name}(x, axis, x.dtype, exclusive=exclusive)"
     row("csinn", f"csinn_{name}", text, oracle, x=data(2, 3, 5, 7), axis=1, exclusive=True)
 for exclusive in (False, True):
     for reverse in (False, True):
@@ -108,3 +108,6 @@ case("nonzero(x)", nonzeros, x=data(5, 3, dtype="int8", low=0, high=1), sizes={"
 case("nonzero(x)", nonzeros, x=data(2, 0))
 case("nonzero(x)", known(np.zeros((0, 1), "int64"), 1), x=array(3))
 case("nonzero(x, capacity=capacity)", nonzeros, x=data(4, 3), capacity=5)
+case(
+    "compress(condition, x)", known([5.0, 7, 0], 2), condition=array([1, 0, 1]), x=array([5, 6, 7])
+)
