@@ -22,7 +22,7 @@ _NONLINEAR = (-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 8
 _TWICE_FLOAT4 = tuple(sign * size for sign in (1, -1) for size in (0, 1, 2, 3, 4, 6, 8, 12))
 
 
-def dequantize_gguf(data: Tensor, format: str, shape: Shape, *, dtype: Any = FLOAT32) -> Tensor:
+def dequantize_gguf(data: Tensor, format: str, shape: Shape, *, dtype: Any = "float32") -> Tensor:
     """The floats of `shape` that the uint8 vector `data` holds in blocks of a GGUF format.
 
     The formats are `"q4_0"`, `"q4_1"`, `"q5_0"`, `"q5_1"`, `"q8_0"`, `"q8_1"`, `"iq4_nl"` and

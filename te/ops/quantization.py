@@ -6,7 +6,7 @@ from typing import Any
 
 from te import dtypes, functions, node, reduction
 from te.declare import axes_for, checked, define, elementwise
-from te.dtypes import FLOAT32, INT32, INT64, UINT8, DType
+from te.dtypes import FLOAT32, INT32, INT64, DType
 from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, as_expr, from_index
 from te.functions import if_then_else, maximum, minimum
@@ -111,7 +111,7 @@ def requantize(
 def dynamic_quantize(
     x: Tensor,
     *,
-    dtype: Any = UINT8,
+    dtype: Any = "uint8",
     axis: int | None = None,
     block_size: int | None = None,
     symmetric: bool = False,

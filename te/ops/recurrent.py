@@ -27,7 +27,7 @@ def rnn(
     hidden: Tensor | None = None,
     lengths: Tensor | None = None,
     direction: str = "forward",
-    activations: Sequence[Activation] = (te.tanh,),
+    activations: Sequence[Activation] | None = None,
     clip: float | None = None,
     batch_first: bool = False,
 ) -> tuple[Tensor, ...]:
@@ -44,10 +44,11 @@ def rnn(
 
     `direction` is `"forward"`, `"reverse"` or `"bidirectional"`. `lengths` has an integer for each
     sequence; its later steps leave the state alone and give zeros. `activations` holds `f`, a
-    function of one element, once or for each direction. `clip` bounds the magnitude of its argument.
+    function of one element, once or for each direction; it is `te.tanh` by default. `clip` bounds
+    the magnitude of its argument.
     """  # noqa: E501
     layer = Layer("rnn", 1, x, weight, recurrence, bias, lengths, direction, batch_first)
-    choose = _activations(layer, activations, 1, clip)
+    choose = _activations(layer, activations, [te.tanh], clip)
 
     def cell(step: Step) -> None:
         (f,), past = choose(step), step.recur(step.states[0], range(1))
@@ -65,7 +66,7 @@ def gru(
     hidden: Tensor | None = None,
     lengths: Tensor | None = None,
     direction: str = "forward",
-    activations: Sequence[Activation] = (te.sigmoid, te.tanh),
+    activations: Sequence[Activation] | None = None,
     clip: float | None = None,
     linear_before_reset: bool = False,
     batch_first: bool = False,
@@ -75,9 +76,10 @@ def gru(
     With the activations `f, g`, the gates `z` and `r` are `f(x @ W.T + h @ R.T + biases)`, and
     `n = g(x @ W.T + (r * h) @ R.T + biases)`. Then `h = (1 - z) * n + z * h`. With
     `linear_before_reset`, as in PyTorch, `r` multiplies `h @ R.T` and its bias instead of `h`.
+    The activations are `te.sigmoid, te.tanh` by default.
     """
     layer = Layer("gru", 3, x, weight, recurrence, bias, lengths, direction, batch_first)
-    choose = _activations(layer, activations, 2, clip)
+    choose = _activations(layer, activations, [te.sigmoid, te.tanh], clip)
 
     def cell(step: Step) -> None:
         (f, g), (h,) = choose(step), step.states
@@ -113,7 +115,7 @@ def lstm(
     lengths: Tensor | None = None,
     peepholes: Tensor | None = None,
     direction: str = "forward",
-    activations: Sequence[Activation] = (te.sigmoid, te.tanh, te.tanh),
+    activations: Sequence[Activation] | None = None,
     clip: float | None = None,
     coupled: bool = False,
     batch_first: bool = False,
@@ -125,10 +127,11 @@ def lstm(
     `n`. Then `c = f * c + i * n`, and `h` is `o` times the third activation of `c`, unclipped.
 
     `peepholes` is (directions, 3 * width). It weighs `c` into `i`, `o` and `f`, and `o` sees the
-    new `c`. `coupled` makes `f = 1 - i`.
+    new `c`. `coupled` makes `f = 1 - i`. The activations are `te.sigmoid, te.tanh, te.tanh` by
+    default.
     """
     layer = Layer("lstm", 4, x, weight, recurrence, bias, lengths, direction, batch_first)
-    choose = _activations(layer, activations, 3, clip, unclipped=2)
+    choose = _activations(layer, activations, [te.sigmoid, te.tanh, te.tanh], clip, unclipped=2)
     peeps = None if peepholes is None else layer.operand("peepholes", peepholes, 3 * layer.width)
 
     def memory(step: Step) -> None:
@@ -153,9 +156,14 @@ def lstm(
 
 
 def _activations(
-    layer: Layer, given: Any, count: int, clip: float | None, unclipped: int | None = None
+    layer: Layer,
+    given: Any,
+    usual: list[Activation],
+    clip: float | None,
+    unclipped: int | None = None,
 ) -> Callable[[Step], list[Activation]]:
-    """Checks the options, and gives the `count` activations of a step's direction."""
+    """Checks the options, and gives the activations of a step's direction."""
+    given, count = usual if given is None else given, len(usual)
     is_listed = isinstance(given, Sequence) and len(given) in (count, count * layer.directions)
     if not is_listed or not all(map(callable, given)):
         raise DeclarationError(
