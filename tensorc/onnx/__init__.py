@@ -12,7 +12,7 @@ class MissingExtraError(Error, ModuleNotFoundError):
 
 if find_spec("onnx") is None:
     raise MissingExtraError(
-        "tensorc.onnx needs the onnx package; install it with: pip install 'tensorc[onnx]'",
+        'tensorc.onnx needs the onnx package; in a clone of tensorc, run: pip install ".[onnx]"',
         name="onnx",
     )
 

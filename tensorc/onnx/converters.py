@@ -14,7 +14,7 @@ from te import dtypes
 from te.dtypes import Array, DType
 from te.expr import Size
 from te.tensor import Tensor
-from tensorc.onnx.errors import ModelError, UnknownValueError, UnsupportedError
+from tensorc.onnx.errors import DataSizeError, ModelError, UnknownValueError, UnsupportedError
 from tensorc.onnx.folding import Folder
 from tensorc.onnx.reading import as_dtype
 
@@ -154,6 +154,8 @@ class Node:
         elements = None if x is None else self.folder.elements(x)
         if elements is not None and any(element.vars for element in elements):
             return list(map(self.folder.size, elements))
+        if x is not None and self.folder.inputs(x):
+            raise DataSizeError(self._unknown(key), x)
         return list(self.ints(key))
 
     def _name(self, key: Key) -> str:
@@ -161,7 +163,7 @@ class Node:
         return repr(formals[key].name if isinstance(key, int) and key < len(formals) else key)
 
     def _unknown(self, key: Key) -> UnknownValueError:
-        inputs = sorted(x.name for x in self.folder.placeholders(self.input(key)))
+        inputs = sorted(x.name for x in self.folder.inputs(self.input(key)))
         cause = (
             f"the data of {', '.join(map(repr, inputs))}; fix it with values="
             if inputs

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from te.errors import Error
+from te.tensor import Tensor
 
 
 class ModelError(Error, ValueError):
@@ -25,3 +26,11 @@ class UnknownValueError(UnsupportedError):
     def __init__(self, message: str, inputs: Iterable[str] = ()):
         super().__init__(message)
         self.inputs = frozenset(inputs)
+
+
+class DataSizeError(UnknownValueError):
+    """`tensor` is to give sizes, but depends on data. An earlier kernel may compute it."""
+
+    def __init__(self, cause: UnknownValueError, tensor: Tensor):
+        super().__init__(str(cause), cause.inputs)
+        self.tensor = tensor

@@ -13,13 +13,15 @@ from tensorc.onnx.ordering import label
 
 class Failures:
     def __init__(self) -> None:
-        # The nodes that failed, for each operator and error.
-        self._found: dict[tuple[str, str, str], tuple[Exception, list[str]]] = {}
+        # The places that failed, for each kind of place and error.
+        self._found: dict[tuple[str, str], tuple[Exception, list[str]]] = {}
 
     def add(self, node: NodeProto, within: Sequence[str], error: Exception) -> None:
         place = " in ".join((label(node), *within[:1], *within[1:][-1:]))
-        key = (node.domain, node.op_type, str(error))
-        self._found.setdefault(key, (error, []))[1].append(place)
+        self.add_at(place, f"{node.domain}.{node.op_type}", error)
+
+    def add_at(self, place: str, kind: str, error: Exception) -> None:
+        self._found.setdefault((kind, str(error)), (error, []))[1].append(place)
 
     def report(self) -> None:
         """Raise what the user must mend first: all that is unsupported, or else the first fault."""

@@ -9,12 +9,12 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from te import dtypes, node
-from te.declare import axes_for, constant
+from te.declare import axes_for, constant, placeholder
 from te.dtypes import Array
 from te.evaluator import evaluate
 from te.expr import Expr, Size, as_index, as_size, from_index, operate
@@ -51,15 +51,17 @@ class Folder:
         self._elements: dict[Tensor, tuple[Node, ...]] = {}
         self._folded: dict[tuple[Any, ...], Tensor] = {}
         self._sizes: dict[Node, Size] = {}
+        self._stand_ins: set[Tensor] = set()
 
     def folded(self, tensor: Tensor, name: str) -> Tensor:
         """`tensor`, or its known elements in place of the stages that gave them."""
         elements = self.elements(tensor)
-        if not elements:
-            return tensor
-        key = (tensor.dims, elements)
+        return self.known(name, tensor, elements) if elements else tensor
+
+    def known(self, name: str, like: Tensor, elements: tuple[Node, ...]) -> Tensor:
+        key = (like.dims, elements)
         if key not in self._folded:
-            known = self._folded[key] = Known(_declare(name, tensor, elements), elements)
+            known = self._folded[key] = Known(_declare(name, like, elements), elements)
             self._elements[known] = elements
             self._sources[known.op] = frozenset().union(*(x.vars for x in elements))
         return self._folded[key]
@@ -90,10 +92,33 @@ class Folder:
             self._sizes[element] = size(Expr(node.cast(element, dtypes.INT64)), "extent")
         return self._sizes[element]
 
-    def placeholders(self, tensor: Tensor) -> list[Tensor]:
-        """The inputs whose data the tensor depends on."""
+    def sources(self, tensor: Tensor) -> frozenset[Tensor | Var]:
+        """The placeholders and run-time sizes that the tensor depends on."""
         self._visit(tensor.op)
-        return [source for source in self._sources[tensor.op] if isinstance(source, Tensor)]
+        return self._sources[tensor.op]
+
+    def inputs(self, tensor: Tensor) -> list[Tensor]:
+        """The graph's inputs whose data the tensor depends on."""
+        return [x for x in self.sources(tensor) - self._stand_ins if isinstance(x, Tensor)]
+
+    def stand_in(self, name: str, shape: Sequence[Size], parts: Sequence[Tensor]) -> Tensor:
+        """A placeholder for a value made of `parts`, which has its first part's type."""
+        x = placeholder(shape, parts[0].dtype, name)
+        self._sources[x.op] = self.sources(x).union(*map(self.sources, parts))
+        self._stand_ins.add(x)
+        return x
+
+    def definition(self, load: Node) -> Node | None:
+        """The formula of a small tensor's element, if it reads only fixed places of others."""
+        op = load.attr.op
+        if _offset(load) is None or not is_small(load.attr) or not _is_unconditional(op):
+            return None
+        point = {
+            axis: Index.of(int(i.value)) for axis, i in zip(op.axes, load.args[1:], strict=True)
+        }
+        body = node.rewrite(node.substitute(op.body, point), self.simplify)
+        is_plain = all(part.op not in (Op.REDUCE, Op.CHECK) for part in node.walk(body))
+        return body if is_plain and None not in map(_offset, node.loads(body)) else None
 
     def _visit(self, root: Operation) -> None:
         pending = [root]
@@ -108,7 +133,7 @@ class Folder:
             sources = [self._sources[x.op] for x in op.inputs]
             self._sources[op] = frozenset(sizes_of(op)).union(own, *sources)
             if not any(isinstance(source, Tensor) for source in self._sources[op]):
-                for tensor in filter(_is_small, op.outputs):
+                for tensor in filter(is_small, op.outputs):
                     if (elements := self._fold(tensor)) is not None:
                         self._elements[tensor] = elements
 
@@ -119,23 +144,24 @@ class Folder:
         if isinstance(op, Program):
             values = None if self._sources[op] else evaluate([], tensor).flat
             return None if values is None else tuple(_literal(x, tensor.dtype) for x in values)
-        if not isinstance(op, Compute) or any(r.holds is not node.TRUE for r in op.requirements):
+        if not _is_unconditional(op):
             return None
         elements = []
-        for point in _points(op.axes):
+        for point in points(op.axes):
             body = node.substitute(op.body, point)
             if body.op is Op.REDUCE:
                 axes = body.attr.axes
                 if not _fits([axis.extent for axis in axes], _MOST_INTEGERS):
                     return None
                 body = _unrolled(body, tensor.position)
-            element = node.rewrite(body, self._simplify)
+            element = node.rewrite(body, self.simplify)
             if any(part.op in (Op.LOAD, Op.CHECK) for part in node.walk(element)):
                 return None
             elements.append(element)
         return tuple(elements)
 
-    def _simplify(self, part: Node) -> Node:
+    def simplify(self, part: Node) -> Node:
+        """A part of a formula, folded if its operands are known."""
         if part.op is Op.LOAD:
             source, offset = part.attr, _offset(part)
             if offset is not None and isinstance(source.op, Constant):
@@ -167,6 +193,10 @@ def as_size_index(element: Node) -> Index | None:
     return element.attr if element.op is Op.INDEX else None
 
 
+def _is_unconditional(op: Operation) -> TypeGuard[Compute]:
+    return isinstance(op, Compute) and all(r.holds is node.TRUE for r in op.requirements)
+
+
 def _literal(value: Any, dtype: dtypes.DType) -> Node:
     # The index algebra is exact, so it takes no number that a sum could wrap.
     is_index = dtype == dtypes.INT64 and abs(int(value)) < 2**31
@@ -177,11 +207,11 @@ def _fits(dims: Sequence[Index], most: int) -> bool:
     return not any(d.terms for d in dims) and math.prod(max(d.const, 1) for d in dims) <= most
 
 
-def _is_small(tensor: Tensor) -> bool:
+def is_small(tensor: Tensor) -> bool:
     return _fits(tensor.dims, _MOST_FLOATS if dtypes.is_float(tensor.dtype) else _MOST_INTEGERS)
 
 
-def _points(axes: Sequence[Var]) -> Iterator[dict[Var, Index]]:
+def points(axes: Sequence[Var]) -> Iterator[dict[Var, Index]]:
     for steps in itertools.product(*(range(axis.extent.const) for axis in axes)):
         yield {axis: axis.start + step for axis, step in zip(axes, steps, strict=True)}
 
@@ -189,7 +219,7 @@ def _points(axes: Sequence[Var]) -> Iterator[dict[Var, Index]]:
 def _unrolled(reduction: Node, position: int) -> Node:
     reducer = reduction.attr.reducer
     totals = reducer.identity
-    for point in _points(reduction.attr.axes):
+    for point in points(reduction.attr.axes):
         where, *values = (node.substitute(arg, point) for arg in reduction.args)
         merged = reducer.merge(totals, values)
         totals = tuple(node.select(where, *pair) for pair in zip(merged, totals, strict=True))

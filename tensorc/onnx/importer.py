@@ -18,19 +18,20 @@ from onnx import (
 from onnx.defs import OpSchema
 
 import tensorc.onnx.operators  # noqa: F401  (it registers the converters)
-from te.declare import constant, placeholder, var
-from te.expr import Size
+from te.declare import constant, placeholder
 from te.tensor import Tensor
 from tensorc.onnx import schemas, weights
 from tensorc.onnx.agreement import agreed
 from tensorc.onnx.converters import Node, Padded, Results, find_converter
-from tensorc.onnx.errors import MissingError, ModelError, UnsupportedError
+from tensorc.onnx.errors import DataSizeError, MissingError, ModelError, UnsupportedError
 from tensorc.onnx.failures import Failures
 from tensorc.onnx.folding import Folder
 from tensorc.onnx.functions import Functions, with_attributes
 from tensorc.onnx.idioms import Idioms
+from tensorc.onnx.inputs import graph_inputs, input_dtype
 from tensorc.onnx.ordering import label, ordered, reads, subgraphs
 from tensorc.onnx.reading import Reader, as_dtype
+from tensorc.onnx.stages import Stages
 
 _RANDOM = ("Bernoulli", "Dropout", "Multinomial", "Random")
 
@@ -50,20 +51,22 @@ class Scope:
 
 
 class Importer:
-    """`outputs` are the graph's. They may read the keys of `trimmed` as well as the inputs.
-
-    Each of those is a placeholder for the filled part of a result whose size depends on data.
-    """
+    """`outputs` are the graph's. They may read the stand-ins of `stages` as well as the inputs."""
 
     def __init__(self, reader: Reader, inputs: Mapping[str, Tensor]):
         self.reader, self.folder, self.failures = reader, Folder(), Failures()
-        self.trimmed: dict[Tensor, Padded] = {}
-        self._counts: dict[Tensor, Size] = {}
+        self.stages = Stages(self.folder)
         self._converted: dict[tuple[Any, ...], list[Tensor | None]] = {}
         self._origins: dict[Tensor, Node] = {}  # the node that gave each tensor
         model = reader.model
         self._functions = Functions(model)
         given: dict[str, Any] = {name: self.folder.folded(x, name) for name, x in inputs.items()}
+        for info in graph_inputs(model.graph):
+            try:
+                input_dtype(info)
+            except MissingError as error:
+                self.failures.add_at(f"the input {info.name!r}", "input", error)
+                given[info.name] = _FAILED
         scope = Scope(ChainMap(given), schemas.opsets_of(model.opset_import))
         outputs = self.graph(model.graph, scope)
         self.failures.report()
@@ -134,10 +137,12 @@ class Importer:
         if domain not in scope.opsets:
             raise MissingError(f"the model imports no opset for the domain {domain!r}")
         schema = schemas.find_schema(node.op_type, domain, scope.opsets[domain])
-        if not (find_converter(schema) or schemas.has_body(schema)):
-            raise MissingError("the operator is not supported")
-        place = _Place(self, schema, node, [self._value(x, scope) for x in node.input], scope)
-        if any(x is _FAILED for x in place.inputs):
+        is_supported = find_converter(schema) or schemas.has_body(schema)
+        if not is_supported:
+            self.failures.add(node, scope.within, MissingError("the operator is not supported"))
+        inputs = self.stages.aligned([self._value(x, scope) for x in node.input])
+        place = _Place(self, schema, node, inputs, scope)
+        if not is_supported or any(x is _FAILED for x in place.inputs):
             for graph in subgraphs(node):
                 place.subgraph(graph)
             return [_FAILED] * len(node.output)
@@ -168,7 +173,14 @@ class Importer:
         convert = find_converter(node.schema)
         assert convert is not None
         whole = Idioms(self._origins).find(node)
-        results = convert(agreed(node)) if whole is None else whole
+        try:
+            results = convert(agreed(node)) if whole is None else whole
+        except DataSizeError as error:
+            position = node.slots.index(error.tensor)
+            if (sizes := self.stages.measured(proto.input[position], error.tensor)) is None:
+                raise
+            slots = [sizes if k == position else x for k, x in enumerate(place.inputs)]
+            return self._declare(replace(place, inputs=self.stages.aligned(slots)))
         if isinstance(results, Tensor) and results not in node.inputs:
             self._origins[results] = node
         return results
@@ -178,13 +190,8 @@ class Importer:
             return None
         if result is None:
             raise UnsupportedError(f"its output {name!r} is not supported")
-        if isinstance(result, Tensor):
-            return self.folder.folded(result, name)
-        shape = list(result.tensor.shape)
-        shape[result.axis] = self._counts.setdefault(result.count, var(f"{name}_count"))
-        filled = placeholder(shape, result.tensor.dtype, name)
-        self.trimmed[filled] = result
-        return filled
+        x = result if isinstance(result, Tensor) else self.stages.trimmed(name, result)
+        return self.folder.folded(x, name)
 
 
 @dataclass(frozen=True)
@@ -199,7 +206,9 @@ class _Place:
 
     def subgraph(self, graph: GraphProto) -> list[Tensor | None]:
         within = (label(self.node), *self.scope.within)
-        inner = replace(self.scope, values=self.scope.values.new_child(), within=within)
+        # Only a loop's body has inputs, and it is walked only to list what else is unsupported.
+        values = self.scope.values.new_child({x.name: _FAILED for x in graph.input})
+        inner = replace(self.scope, values=values, within=within)
         return self.importer.graph(graph, inner)
 
     def expand(self) -> list[Tensor | None]:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from onnx import GraphProto, TensorShapeProto, TypeProto, ValueInfoProto
 
 from te.declare import placeholder, var
+from te.dtypes import DType
 from te.errors import ShapeError
 from te.expr import Size, as_index, as_size
 from te.tensor import Tensor
@@ -25,7 +26,10 @@ def graph_inputs(graph: GraphProto) -> list[ValueInfoProto]:
 
 
 def declare_inputs(infos: Sequence[ValueInfoProto], shapes: Shapes) -> dict[str, Tensor]:
-    """`shapes` maps an input's name to its shape, or a dimension's name to its size."""
+    """`shapes` maps an input's name to its shape, or a dimension's name to its size.
+
+    Inputs of unsupported types are left out, for the importer to list with what else it lacks.
+    """
     by_name = {info.name: info for info in infos}
     dimensions = dict.fromkeys(d.dim_param for x in infos for d in _dimensions(x) if d.dim_param)
     named: dict[str, Size] = {}
@@ -52,17 +56,21 @@ def declare_inputs(infos: Sequence[ValueInfoProto], shapes: Shapes) -> dict[str,
 
     tensors = {}
     for name, info in by_name.items():
-        if not _type(info).HasField("tensor_type"):
-            raise MissingError(f"the input {name!r} is not a tensor")
+        try:
+            dtype = input_dtype(info)
+        except MissingError:
+            continue
         if name not in given and not _type(info).tensor_type.HasField("shape"):
             raise ShapeError(f"the model gives the input {name!r} no shape; give one in shapes=")
         declared = [extent(name, axis, d) for axis, d in enumerate(_dimensions(info))]
-        try:
-            dtype = as_dtype(_type(info).tensor_type.elem_type)
-        except MissingError as error:
-            raise MissingError(f"the input {name!r}: {error}") from None
         tensors[name] = placeholder(given.get(name, declared), dtype, name)
     return tensors
+
+
+def input_dtype(info: ValueInfoProto) -> DType:
+    if not _type(info).HasField("tensor_type"):
+        raise MissingError("it is not a tensor")
+    return as_dtype(_type(info).tensor_type.elem_type)
 
 
 def is_fixed(info: ValueInfoProto) -> bool:

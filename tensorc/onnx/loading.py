@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from te.declare import constant
-from te.errors import ArgumentError, DeclarationError
-from te.signature import Signature, as_array
+from te.errors import ArgumentError
+from te.signature import as_array
 from te.tensor import Tensor
 from tensorc.onnx.errors import UnsupportedError
 from tensorc.onnx.importer import Importer
 from tensorc.onnx.inputs import Shapes, declare_inputs, graph_inputs
 from tensorc.onnx.reading import Reader, Source
+from tensorc.onnx.stages import parts_of
 
 
 def load(
@@ -31,12 +32,16 @@ def load(
     largest size, and for each such output a count of its filled places follows the graph's outputs.
     """
     inputs, imported = convert(Reader(path_or_model), shapes or {}, values or {})
-    trimmed = imported.trimmed
-    results = [trimmed[x].tensor if x in trimmed else x for x in imported.outputs]
-    counts = [trimmed[x].count for x in imported.outputs if x in trimmed]
-    problem = f"the size of {', '.join(repr(x.name) for x in trimmed)} depends on data"
-    if trimmed and not is_ready(results + counts, inputs):
-        raise UnsupportedError(f"{problem}, so one kernel cannot use it; use tensorc.onnx.backend")
+    stages, results, counts = imported.stages, [], []
+    problem = f"a size depends on data, at {next((x.name for x in stages.origins), '')!r}"
+    for x in imported.outputs:
+        result, *count = parts_of(stages.origins.get(x, x))
+        if any(map(stages.of, (result, *count))):
+            raise UnsupportedError(
+                f"{problem}, so one kernel cannot use it; use tensorc.onnx.backend"
+            )
+        results.append(result)
+        counts += count
     if counts and not padded:
         raise UnsupportedError(
             f"{problem}; use tensorc.onnx.backend, or pass padded=True to get it with a count"
@@ -56,13 +61,5 @@ def convert(
         raise ArgumentError(f"values= names {unknown[0]!r}, but the inputs are {names}")
     implied = {name: value.shape for name, value in values.items() if hasattr(value, "shape")}
     inputs = declare_inputs(infos, {**shapes, **implied})
-    fixed = {name: constant(as_array(x, inputs[name]), name=name) for name, x in values.items()}
+    fixed = {n: constant(as_array(values[n], x), name=n) for n, x in inputs.items() if n in values}
     return [x for name, x in inputs.items() if name not in fixed], Importer(reader, inputs | fixed)
-
-
-def is_ready(tensors: Sequence[Tensor], inputs: Sequence[Tensor]) -> bool:
-    """Whether the inputs give all the data and sizes that the tensors need."""
-    try:
-        return not tensors or bool(Signature(inputs, tensors))
-    except DeclarationError:
-        return False

@@ -36,12 +36,15 @@ class Reader:
 
     def __init__(self, source: Source):
         self.folder: Path | None = None
+        self._stores: list[Path] = []
         name = "the model"
         if isinstance(source, str | os.PathLike):
             path = Path(source)
             self.folder, name = path.absolute().parent, str(path)
             try:
                 source = path.read_bytes()
+                # In a download cache, a model and its weights are links into one other folder.
+                self._stores = [self.folder.resolve(), path.resolve().parent]
             except (OSError, ValueError) as error:
                 raise ModelError(f"{name} cannot be read: {error}") from None
         if isinstance(source, bytes):
@@ -101,7 +104,9 @@ class Reader:
         if self.folder is None:
             raise ModelError(f"{what} can be found only if the model is given by its path")
         path = (self.folder / location).resolve()
-        if not path.is_relative_to(self.folder.resolve()):
+        is_named_inside = not Path(location).is_absolute() and ".." not in Path(location).parts
+        folder, store = self._stores
+        if not (path.is_relative_to(folder) or (is_named_inside and path.is_relative_to(store))):
             raise ModelError(f"{what} leads to {path}, outside the model's folder {self.folder}")
         if not path.is_file():
             raise ModelError(f"{what} is missing from {self.folder}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias
 
@@ -9,13 +10,15 @@ import numpy as np
 from onnx.backend.base import BackendRep, namedtupledict
 
 from te.dtypes import Array
-from te.errors import ArgumentError, DeclarationError, DTypeError, ShapeError
+from te.errors import ArgumentError, DeclarationError, DTypeError, Error, ShapeError
 from te.tensor import Tensor
+from tensorc.onnx.converters import Padded
 from tensorc.onnx.errors import MissingError, ModelError, UnknownValueError, UnsupportedError
 from tensorc.onnx.importer import Importer
 from tensorc.onnx.inputs import graph_inputs, is_fixed
-from tensorc.onnx.loading import convert, is_ready
+from tensorc.onnx.loading import convert
 from tensorc.onnx.reading import Reader, Source
+from tensorc.onnx.stages import parts_of
 
 Build: TypeAlias = "Callable[[list[Tensor], list[Tensor]], Callable[..., Any]]"
 
@@ -36,7 +39,7 @@ class Session(BackendRep):
         infos = graph_inputs(graph)
         self.input_names = [info.name for info in infos]
         self.output_names = [info.name for info in graph.output]
-        self._outputs = namedtupledict("Outputs", self.output_names)
+        self._outputs: Callable[..., tuple[Any, ...]] = namedtupledict("Outputs", self.output_names)
         self._has_open_sizes, self._fixes_shapes = not all(map(is_fixed, infos)), False
         self._fixed: frozenset[str] = frozenset()
         self._plans: dict[tuple[Any, ...], _Plan] = {}
@@ -54,20 +57,20 @@ class Session(BackendRep):
         if set(inputs) != set(self.input_names):
             raise ArgumentError(f"expected the inputs {self.input_names}, but got {list(inputs)}")
         arrays = {name: np.asarray(inputs[name]) for name in self.input_names}
-        while True:
-            if plan := self._plan(arrays):
-                try:
-                    return self._outputs(*plan.run(arrays))
-                except ShapeError:  # perhaps only because an open size is 1, and must broadcast
-                    if self._fixes_shapes or not self._has_open_sizes:
-                        raise
-                    self._fix_shapes(arrays)
-
-    def _fix_shapes(self, arrays: Mapping[str, Array]) -> None:
-        """Go over to fixed shapes, unless the model does not take these at all."""
-        values = {name: x for name, x in arrays.items() if name in self._fixed}
-        convert(self._reader, {name: x.shape for name, x in arrays.items()}, values)
+        while (plan := self._plan(arrays)) is None:
+            pass
+        try:
+            return self._outputs(*plan.run(arrays))
+        except ShapeError:
+            if self._fixes_shapes or not self._has_open_sizes:
+                raise
+        # Perhaps an open size is 1, and must broadcast. If not, the open sizes stay in use.
         self._fixes_shapes = True
+        try:
+            return self.run(arrays)
+        except Error:
+            self._fixes_shapes = False
+            raise
 
     def _plan(self, arrays: Mapping[str, Array] | None) -> _Plan | None:
         """The plan for these arrays, or None on learning that more of them must be fixed."""
@@ -98,31 +101,31 @@ class Session(BackendRep):
 
 
 class _Plan:
-    """Kernels that run in turn. Each result of data-dependent size ends one, and is trimmed."""
+    """A kernel for each stage of the model."""
 
     def __init__(self, inputs: list[Tensor], imported: Importer, build: Build):
-        self.inputs, self.outputs, self.trimmed = inputs, imported.outputs, imported.trimmed
+        stages = imported.stages
+        self.inputs, self.outputs, self.origins = inputs, imported.outputs, stages.origins
         self.steps: list[tuple[Callable[..., Any], list[Tensor], list[Tensor]]] = []
-        ready, waiting = list(inputs), list(self.trimmed)
-        results = [x for x in self.outputs if x not in self.trimmed]
-        while waiting or results:
-            now = [x for x in waiting if is_ready(self._parts(x), ready)] or waiting
-            wanted = [part for x in now for part in self._parts(x)]
-            if not now or is_ready(results, ready):
-                wanted, results = wanted + results, []
-            wanted = list(dict.fromkeys(wanted))
-            self.steps.append((build(ready, wanted), ready, wanted))
-            ready, waiting = ready + now, [x for x in waiting if x not in now]
-
-    def _parts(self, x: Tensor) -> list[Tensor]:
-        return [self.trimmed[x].tensor, self.trimmed[x].count]
+        wanted: defaultdict[int, dict[Tensor, None]] = defaultdict(dict)
+        for x in (*self.origins, *self.outputs):
+            parts = parts_of(self.origins.get(x, x))
+            wanted[max(map(stages.of, parts))].update(dict.fromkeys(parts))
+        for stage in sorted(wanted):
+            results = list(wanted[stage])
+            taken = inputs + stages.needed(stage, results)
+            self.steps.append((build(taken, results), taken, results))
 
     def run(self, arrays: Mapping[str, Array]) -> list[Array]:
         values = {x: arrays[x.name] for x in self.inputs}
+
+        def value(x: Tensor) -> Array:
+            origin = self.origins.get(x, x)
+            if isinstance(origin, Padded):
+                filled = np.arange(values[origin.count].item())
+                return values[origin.tensor].take(filled, origin.axis)
+            return values[origin]
+
         for kernel, inputs, outputs in self.steps:
-            values.update(zip(outputs, kernel(*(values[x] for x in inputs)), strict=True))
-            for x, result in self.trimmed.items():
-                if x not in values and result.tensor in values and result.count in values:
-                    filled = np.arange(values[result.count].item())
-                    values[x] = values[result.tensor].take(filled, result.axis)
-        return [values[x] for x in self.outputs]
+            values.update(zip(outputs, kernel(*map(value, inputs)), strict=True))
+        return list(map(value, self.outputs))

@@ -7,6 +7,7 @@ import pytest
 from onnx.helper import make_node
 
 import tensorc
+from te.tensor import Compute, operations
 from tensorc import te
 from tensorc.onnx import UnsupportedError, backend
 from tensorc.onnx.session import Session
@@ -98,3 +99,48 @@ def test_results_of_data_dependent_size_are_trimmed_and_used(target):
     }""")
     for x in (np.float32([[0, 2, -1], [3, 0, 0]]), np.zeros((1, 3), np.float32)):
         check_model(model, {"x": x}, target=target)
+
+
+# The length of a text's speech, as a synthesizer works it out and uses it.
+LENGTHS = """g (float[n, 3] x) => (int64[] steps, float[] tail, float[] rows)
+    <int64 zero = {0}, int64 one = {1}, int64[1] first = {0}, int64[1] rest = {-1},
+     int64[1] end = {9999}> {
+    y = Exp(x)
+    whole = Cast<to = 7>(x)
+    total = ReduceMax<keepdims = 0>(whole)
+    steps = Range(zero, total, one)
+    length = Unsqueeze(total, first)
+    back = Neg(length)
+    tail = Slice(y, back, end)
+    shape = Concat<axis = 0>(rest, length)
+    rows = Reshape(y, shape)
+}"""
+
+
+def peaking(rows, peak):
+    x = floats(rows, 3) / 10 + np.float32(min(peak, 0))
+    x[0, 0] = peak
+    return x
+
+
+def test_sizes_computed_from_data_take_two_kernels_for_all_calls(target):
+    calls = [[peaking(rows, peak)] for rows, peak in ((4, 2), (2000, 5), (6, 9))]
+    assert plans_made(parse(LENGTHS), *calls) == 2
+    check_model(parse(LENGTHS), {"x": peaking(4, 3)}, target=target)
+    with pytest.raises(UnsupportedError, match="one kernel cannot use it"):
+        tensorc.onnx.load(parse(LENGTHS))
+
+
+def test_a_later_kernel_repeats_no_work_and_outlives_a_bad_call():
+    built = []
+
+    def build(inputs, outputs):
+        built.append([op.name for op in operations(outputs) if isinstance(op, Compute)])
+        return partial(te.evaluate, inputs, outputs)
+
+    session = Session(parse(LENGTHS), build)
+    assert ["exp" in names for names in built] == [True, False]
+    with pytest.raises(tensorc.ShapeError, match=r"computes from data.*is negative"):
+        session.run([peaking(4, -2)])
+    built.clear()
+    assert session.run([peaking(2, 3)]).rows.shape == (2, 3) and not built

@@ -48,7 +48,7 @@ except tensorc.Error as error:
     print(error)
 """
     printed = subprocess.check_output([sys.executable, "-c", program], text=True)
-    assert "pip install 'tensorc[onnx]'" in printed
+    assert 'pip install ".[onnx]"' in printed
 
 
 TWO_INPUTS = parse("""g (float[n, m] b, float[n, 3] a, float[?] unused, float[3] w)
@@ -218,7 +218,7 @@ def test_values_fix_an_input_that_gives_a_shape():
 
 def test_a_size_that_depends_on_data_is_never_silently_padded():
     model = parse("g (float[4] x) => (int64[1, ?] y) { y = NonZero(x) }")
-    with pytest.raises(UnsupportedError, match=r"size of 'y' depends on data.*padded=True"):
+    with pytest.raises(UnsupportedError, match=r"size depends on data, at 'y'.*padded=True"):
         load(model)
     y, count = te.evaluate(*load(model, padded=True), np.float32([0, 3, 0, 1]))
     assert y.shape == (1, 4) and y[:, : count.item()].tolist() == [[1, 3]]
@@ -226,6 +226,36 @@ def test_a_size_that_depends_on_data_is_never_silently_padded():
         model = parse(f"g (float[4] x) => (int64[] z) {{ y = NonZero(x)  z = {reader}(y) }}")
         with pytest.raises(UnsupportedError, match="one kernel cannot use it"):
             load(model, padded=True)
+
+
+def test_a_data_dependent_size_of_constants_is_folded():
+    model = parse("""g (float[3] x) => (float[] y) <bool[3] keep = {1, 0, 1}> {
+        places = NonZero(keep)
+        y = Gather(x, places)
+    }""")
+    check_loaded(model, [floats(3)])
+
+
+def test_a_range_of_floats_up_to_a_run_time_size():
+    text = """g (float[n] x) => (float[] y) <float start = {%s}, float step = {2}> {
+        size = Size(x)
+        limit = Cast<to = 1>(size)
+        y = Range(start, limit, step)
+    }"""
+    check_loaded(parse(text % 3), *([floats(n)] for n in (1, 7, 8)))
+    with pytest.raises(UnknownValueError, match="run-time sizes"):
+        load(parse(text % 0.5))
+
+
+def test_a_model_and_weights_that_are_links_into_a_download_cache(tmp_path):
+    x, blobs, snapshot = floats(2, 40), tmp_path / "blobs", tmp_path / "snapshot"
+    model = make_model([make_node("Add", ["x", "w"], ["y"])], {"x": x}, ["y"], {"w": x})
+    blobs.mkdir()
+    snapshot.mkdir()
+    onnx.save(model, blobs / "m.onnx", save_as_external_data=True, location="w", size_threshold=0)
+    for name, digest in (("m.onnx", "1f"), ("w", "2e")):
+        (snapshot / name).symlink_to((blobs / name).rename(blobs / digest))
+    assert_close(te.evaluate(*load(snapshot / "m.onnx"), x), [x + x])
 
 
 def test_external_and_sparse_weights(tmp_path):

@@ -35,6 +35,24 @@ def test_every_unsupported_operator_is_listed_with_a_node():
     ]
 
 
+def test_inputs_and_the_bodies_of_loops_are_listed_too():
+    model = parse("""g (string[1] text, int64 n) => (float[] y) {
+        x = own.Tokenize(text)
+        y = Loop(n, "", x)<body = b (int64 i, bool c, float[] a) => (bool d, float[] z) {
+            d = Identity(c)
+            z = own.Step(a)
+        }>
+    }""")
+    with pytest.raises(UnsupportedError) as raised:
+        load(model)
+    assert [line.partition(":")[0].strip() for line in str(raised.value).splitlines()[1:]] == [
+        "the input 'text'",
+        "own.Tokenize node 'x'",
+        "Loop node 'y'",
+        "own.Step node 'z' in Loop node 'y'",
+    ]
+
+
 @pytest.mark.parametrize(("opset", "message"), [(6, "too old"), (10**6, "newer than")])
 def test_opsets_out_of_range(opset, message):
     with pytest.raises(UnsupportedError, match=message):

@@ -12,9 +12,10 @@ def test_dft_with_its_axis_as_an_attribute(attributes):
     check_node("DFT", [floats(2, 6, 5, 1), np.int64(8)], opset=17, tolerance=1e-4, **attributes)
 
 
-def test_stft_of_any_length():
-    inputs = [floats(2, 300, 1), np.int64(24), floats(64)]
-    options = {"constants": [1, 2], "shapes": {0: ("batch", "samples", 1)}}
+@pytest.mark.parametrize("last", [(1,), ()])
+def test_stft_of_any_length(last):
+    inputs = [floats(2, 300, *last), np.int64(24), floats(64)]
+    options = {"constants": [1, 2], "shapes": {0: ("batch", "samples", *last)}}
     check_node("STFT", inputs, opset=17, tolerance=1e-4, **options)
 
 

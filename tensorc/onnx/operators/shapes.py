@@ -8,11 +8,15 @@ from typing import Any
 import numpy as np
 
 from te import dtypes, ops
-from te.expr import Size
+from te.expr import Size, as_index, as_size
+from te.index import Index, minimum
+from te.node import Op
 from te.ops.common import check_axes
+from te.sizes import GivenSize
 from te.tensor import Tensor
 from tensorc.onnx.converters import Node, converter
 from tensorc.onnx.errors import ModelError, UnsupportedError
+from tensorc.onnx.folding import as_size_index
 
 
 @converter("ConstantOfShape")
@@ -32,18 +36,31 @@ def _eye_like(node: Node) -> Tensor:
 @converter("Range")
 def _range(node: Node) -> Tensor:
     dtype = node.input(0).dtype
-    start, limit, delta = (
-        _one(node, k) if dtypes.is_integer(dtype) else node.number(k) for k in range(3)
-    )
+    start, limit = (_bound(node, k) for k in range(2))
+    delta = node.number(2)
+    if not all(isinstance(bound, int | float) for bound in (start, limit)):
+        # A range up to a run-time size counts in integers. For any other, that size must be fixed.
+        given = start, limit, delta
+        if any(isinstance(x, float) and not x.is_integer() for x in given):
+            start, limit = node.number(0), node.number(1)
+        else:
+            start, limit, delta = (int(x) if isinstance(x, float) else x for x in given)
     if dtypes.is_half(dtype) and node.dtype("stash_type", "float32") == dtypes.FLOAT64:
         narrowed: Tensor = ops.arange(start, limit, delta, "float64").astype(dtype)
         return narrowed
     return ops.arange(start, limit, delta, dtype)
 
 
-def _one(node: Node, position: int) -> Size:
-    sizes = node.sizes(position)
-    return sizes[0] if len(sizes) == 1 else int(node.number(position))
+def _bound(node: Node, position: int) -> Any:
+    """A number, or a run-time size, which may have been converted to a float that holds it."""
+    x = node.input(position)
+    if dtypes.is_integer(x.dtype) and len(sizes := node.sizes(position)) == 1:
+        return sizes[0]
+    match node.folder.elements(x):
+        case [element] if element.op is Op.CAST and not dtypes.is_half(x.dtype):
+            if (index := as_size_index(element.args[0])) is not None:
+                return as_size(index)
+    return node.number(position)
 
 
 @converter("Trilu")
@@ -133,8 +150,19 @@ def _slice(node: Node) -> Tensor:
     if not len(starts) == len(ends) == len(axes) == len(steps):
         raise ModelError("starts, ends, axes and steps must be of one length")
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
+        if step > 0:
+            start, end = (_clamped(bound, x.dims[axis]) for bound in (start, end))
         x = _slice_axis(x, axis, start, end, step)
     return x
+
+
+def _clamped(bound: Size, extent: Index) -> Size:
+    """A bound computed from data may lie anywhere, and fixing the shapes would not tell where."""
+    index = as_index(bound)
+    assert index is not None
+    if not any(isinstance(n, GivenSize) and n.operands for n in index.vars - extent.vars):
+        return bound
+    return as_size(-minimum(-index, extent) if index.hi <= 0 else minimum(index, extent))
 
 
 def _slice_axis(x: Tensor, axis: int, start: Size, end: Size, step: int) -> Tensor:

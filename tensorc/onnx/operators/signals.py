@@ -26,6 +26,8 @@ def _dft(node: Node) -> Tensor:
 @converter("STFT")
 def _stft(node: Node) -> Tensor:
     x, window = node.input(0), node.optional(2)
+    if x.ndim == 2:  # PyTorch leaves out the last axis
+        x = expand_dims(x, -1)
     if x.ndim != 3 or (node["onesided"] and x.shape[2] != 1):
         raise ModelError(f"{x!r} must be (batch, samples, 1), or may end in 2 if not onesided")
     length = node.number(3, x.shape[1] if window is None else window.shape[0])
