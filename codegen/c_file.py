@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from codegen.c99 import C99Dialect
 from codegen.dialect import Dialect
 from codegen.file_printer import FilePrinter
+from codegen.index_width import fits_32_bits
 from codegen.ir import Buffer, For, Kernel, Program
 from codegen.prelude import Type
 from codegen.scopes import Function, Scope
@@ -16,7 +18,6 @@ from schedules.loops import LoopKind
 from schedules.machine import Machine
 from te.index import Var
 
-_ONE_FILE = "#define TC_KERNEL static __attribute__((noinline))\n\n"  # so each is compiled once
 _UNIT_CHARACTERS = 30_000  # less is not worth a compiler process
 _STEPS_PER_SWITCH = 256  # a C compiler's time grows faster than a function's length
 
@@ -35,7 +36,10 @@ def print_c(program: Program, machine: Machine, on_unit: Callable[[str], object]
 
 class _CPrinter(FilePrinter):
     def __init__(self, program: Program, machine: Machine):
-        super().__init__(program, machine, Dialect(machine))
+        self.is_c99 = machine.isa == "c99"
+        super().__init__(program, machine, (C99Dialect if self.is_c99 else Dialect)(machine))
+        # Kernels are kept apart, so that each is compiled once.
+        self.static = "static" if self.is_c99 else "static __attribute__((noinline))"
         self.places = {key: place for place, key in enumerate(self.arguments)}
         self.tasks: list[Function] = []
         self.functions: dict[Kernel, Function] = {}
@@ -51,16 +55,29 @@ class _CPrinter(FilePrinter):
                 waiting = ""
             bodies.append(self._kernel(kernel))
             waiting += bodies[-1]
+        self.dialect.index_type = Dialect.index_type
         tail, head = self._entry(), self._head()
-        text = "".join((head, _ONE_FILE, *bodies, tail))
+        text = "".join((head, f"#define TC_KERNEL {self.static}\n\n", *bodies, tail))
         if units:
             linkage = render("linkage", kernels=self.functions.values(), parameters=self.parameters)
             units.append(head + linkage + waiting + tail)
             on_unit(units[-1])
         names = [self.functions[step.kernel].name for step in self.steps]
         return Source(
-            text, list(self.print.errors), self.program.sizes, names, units=units or [text]
+            text,
+            list(self.print.errors),
+            self.program.sizes,
+            names,
+            units=units or [text],
+            workspace=[self.plan.shared_bytes + self.plan.scratch_bytes],  # on one thread
         )
+
+    def optimized(self, kernel: Kernel) -> Kernel:
+        kernel = super().optimized(kernel)
+        if self.is_c99 and not self.program.sizes:  # a 32-bit machine emulates wider arithmetic
+            is_narrow = fits_32_bits([kernel], [self.plan.scratch_bytes])
+            self.dialect.index_type = "int32_t" if is_narrow else "int64_t"
+        return kernel
 
     def _head(self) -> str:
         """All that the kernels printed so far need before them."""
@@ -86,6 +103,8 @@ class _CPrinter(FilePrinter):
         layout = self._layout(measure)
         return render(
             "entry",
+            static=self.static,
+            is_c99=self.is_c99,
             switches=switches,
             each=_STEPS_PER_SWITCH,
             steps=len(self.steps),

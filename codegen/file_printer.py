@@ -27,7 +27,7 @@ class FilePrinter(Printer):
 
     def optimized(self, kernel: Kernel) -> Kernel:
         kernel = optimize_kernel(kernel, self.machine)
-        place_scratch(self.plan, kernel)
+        place_scratch(self.plan, kernel, self.machine.stack_bytes)
         return kernel
 
     def begin(self, kernel: Kernel) -> Function:

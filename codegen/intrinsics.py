@@ -20,7 +20,7 @@ _C_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 def has_instruction(machine: Machine, helper: Helper) -> bool:
     """Whether the prelude's own form of a helper is better than its formula."""
     if helper.operation == "exact_fma":
-        return machine.isa != "portable"
+        return machine.has_fma
     if helper.operation == "quotient":  # only exact division of floats can stand in for it
         is_scalar = helper.result.lanes == 1 or helper.result.dtype.itemsize == 8
         return is_scalar or machine.groups is not None

@@ -25,6 +25,8 @@ from te.index import Atom, Index, Var
 from te.node import Node, Op
 from te.tensor import Tensor
 
+_SCALARS_WRITTEN_OUT = 16
+
 
 def lower(
     schedule: Schedule,
@@ -165,12 +167,18 @@ class _Lowering:
                 var = Var(var.name, 1)  # its variable is an id, and this only marks its place
             if var.extent.hi <= 1 or (kind is LoopKind.UNROLLED and not ir.is_tile(var, kind)):
                 kind = LoopKind.SERIAL
+            if kind is LoopKind.VECTORIZED and self._is_too_long_for_scalars(var):
+                kind = LoopKind.SERIAL
             lanes = self._lanes(var, values, stage) if kind is LoopKind.VECTORIZED else 1
             waits = grid is not None and grid.has_barrier(stage, source)
             loops.append(Loop(var, kind, lanes, source in stage.reducing, source, waits))
         if grid:  # there is always a place past the last barrier
             loops.append(Loop(Var("element", 1)))
         return sorted(loops, key=lambda loop: loop.is_vector)
+
+    def _is_too_long_for_scalars(self, var: Var) -> bool:
+        """With one lane to a vector, a vectorized loop becomes as many copies of its body."""
+        return not self.machine.has_vectors and var.extent.hi > _SCALARS_WRITTEN_OUT
 
     def _kind(self, stage: Stage, loop: Var) -> LoopKind:
         kind = stage.kinds.get(loop, LoopKind.SERIAL)

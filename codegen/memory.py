@@ -15,7 +15,6 @@ from schedules.machine import CACHE_LINE
 from te.index import ZERO, Index, maximum
 from te.node import Op
 
-_STACK_BYTES = 24 * 1024  # for all of a kernel's buffers, since a thread may have little
 _GROUP_STACK_BYTES = 256 * 1024  # a CPU device runs a whole work-group on one thread's stack
 
 
@@ -52,11 +51,11 @@ def _lifetimes(program: Program) -> dict[Buffer, range]:
     return lifetimes
 
 
-def place_scratch(plan: Plan, kernel: Kernel) -> None:
+def place_scratch(plan: Plan, kernel: Kernel, stack_bytes: int) -> None:
     """The kernel must have been through the passes, which turn some buffers into registers."""
     allocated = (s.buffer for s in ir.statements(kernel.body) if isinstance(s, Allocate))
     buffers = dict.fromkeys(buffer for buffer in allocated if not buffer.is_local)
-    room = min(_STACK_BYTES, _GROUP_STACK_BYTES // (kernel.grid.size if kernel.grid else 1))
+    room = min(stack_bytes, _GROUP_STACK_BYTES // (kernel.grid.size if kernel.grid else 1))
     offset = ZERO
     for buffer in sorted(buffers, key=lambda buffer: buffer.bytes.hi):
         if buffer.size.value is not None and buffer.bytes.const <= room:

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from codegen import ir
 from codegen.dialect import OpenCLDialect
 from codegen.file_printer import FilePrinter
 from codegen.grid import Grid
-from codegen.ir import Allocate, Buffer, For, Kernel, Program
+from codegen.index_width import fits_32_bits
+from codegen.ir import Allocate, Buffer, Kernel, Program
 from codegen.memory import aligned_bytes
 from codegen.prelude import Type
 from codegen.scopes import Function, Scope
@@ -20,7 +20,6 @@ from schedules.machine import Machine
 from te.errors import ScheduleError
 from te.index import ZERO, Index, Var
 
-_INT_LIMIT = 2**31
 _MAX_PARAMETERS = 128  # of 8 bytes; every device of the full profile allows this many
 
 
@@ -204,19 +203,7 @@ class _OpenCLPrinter(FilePrinter):
         )
 
     def _fits_int(self) -> bool:
-        """Whether every index, and every partial sum on the way to it, is a 32-bit integer."""
-        indices = [self.plan.shared_bytes]
-        for kernel in self.kernels.values():
-            assert kernel.grid is not None
-            indices += [kernel.grid.work_items * (self.plan.scratch_bytes + 1)]
-            indices += [part.attr for part in ir.nodes(kernel.body) if isinstance(part.attr, Index)]
-            loops = (s for s in ir.statements(kernel.body) if isinstance(s, For))
-            indices += [bound for loop in loops for bound in (loop.start, loop.stop)]
-        indices += [arg for index in indices for atom in index.atoms() for arg in atom.args]
-        return not self.program.sizes and all(_magnitude(index) < _INT_LIMIT for index in indices)
-
-
-def _magnitude(index: Index) -> int:
-    """More than the size of any sum of its terms."""
-    terms = (abs(scale) * max(-atom.lo, atom.hi, 1) for atom, scale in index.terms)
-    return abs(index.const) + sum(terms) + 1
+        grids = (kernel.grid for kernel in self.kernels.values() if kernel.grid)
+        ends = [grid.work_items * (self.plan.scratch_bytes + 1) for grid in grids]
+        offsets = [self.plan.shared_bytes, *ends]
+        return not self.program.sizes and fits_32_bits(self.kernels.values(), offsets)

@@ -163,7 +163,8 @@ class ReductionLowering:
         is_crowded = size > self.machine.registers * self.machine.vector_bytes // 2
         is_innermost = not any(loop.source in self.subtotals for loop in loops)
         is_rolled = not all(loop.is_tile for loop in loops)
-        is_needed = is_crowded and is_innermost and is_rolled and not self.machine.is_gpu
+        has_vectors = self.machine.has_vectors and not self.machine.is_gpu
+        is_needed = is_crowded and is_innermost and is_rolled and has_vectors
         return (FreeRegisters(),) if is_needed else ()
 
     def _merge_term(self, total: Elements, reducer: Reducer) -> Body:

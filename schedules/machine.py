@@ -30,13 +30,20 @@ class Machine:
     l2_bytes: int = 512 * 1024
     cores: int = 1
     groups: WorkGroups | None = None
+    has_vectors: bool = True  # without them, the registers each hold one number
+    stack_bytes: int = 24 * 1024  # for all of a kernel's buffers, since a thread may have little
+
+    @property
+    def has_fma(self) -> bool:
+        """Whether a multiply-add that rounds once is an instruction."""
+        return self.isa not in ("portable", "c99")
 
     @property
     def is_gpu(self) -> bool:
         return self.groups is not None and self.groups.is_gpu
 
     def lanes(self, dtype: DType) -> int:
-        lanes = self.vector_bytes // dtype.itemsize
+        lanes = self.vector_bytes // dtype.itemsize if self.has_vectors else 1
         return min(lanes, _OPENCL_LANES) if self.groups else lanes
 
 
@@ -47,5 +54,16 @@ INSTRUCTION_SETS = {
         Machine("avx2", vector_bytes=32, registers=16),
         Machine("neon", vector_bytes=16, registers=32),
         Machine("portable", vector_bytes=16, registers=16),
+        Machine("riscv64", vector_bytes=8, registers=32, has_vectors=False),
+        # A microcontroller has little memory, so its blocks are small.
+        Machine(
+            "c99",
+            vector_bytes=8,
+            registers=16,
+            l1_bytes=16 * 1024,
+            l2_bytes=64 * 1024,
+            has_vectors=False,
+            stack_bytes=256,
+        ),
     )
 }

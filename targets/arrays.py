@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import repeat
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from schedules.machine import CACHE_LINE
 from te import dtypes
 from te.dtypes import UINT8, Array, DType
 from te.errors import AllocationError
+
+Form = tuple[DType, tuple[int, ...]]
 
 
 def as_buffer(array: Array) -> Array:
@@ -22,6 +25,26 @@ def as_buffer(array: Array) -> Array:
 
 def overlaps(array: Array, others: Sequence[Array]) -> bool:
     return any(map(np.may_share_memory, repeat(array), others))
+
+
+def buffer_forms(forms: Sequence[Form]) -> list[Form]:
+    """The same types and shapes, as `as_buffer` shows them."""
+    return [(as_buffer(np.empty(0, dtype)).dtype, shape) for dtype, shape in forms]
+
+
+def fit_forms(arrays: Sequence[Any], forms: Sequence[Form], inputs: int) -> bool:
+    """Whether a program can run on these inputs and outputs just as they are."""
+    if len(arrays) != len(forms):
+        return False
+    for position, (array, form) in enumerate(zip(arrays, forms, strict=True)):
+        if type(array) is not np.ndarray or (array.dtype, array.shape) != form:
+            return False
+        flags = array.flags
+        if not (flags.c_contiguous and flags.aligned):
+            return False
+        if position >= inputs and (not flags.writeable or overlaps(array, arrays[:position])):
+            return False
+    return True
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:

@@ -26,19 +26,19 @@ class Interface(Signature):
         self.outputs = tuple(
             Placeholder(x.name, x.dims, [x.dtype]).outputs[0] for x in signature.outputs
         )
-        self._requirements: dict[Node, Requirement] = {}
-        self._shapes: dict[tuple[Index, ...], str] = {}  # each with a tensor that has it
+        self.requirements: dict[Node, Requirement] = {}
+        self.shapes: dict[tuple[Index, ...], str] = {}  # each with a tensor that has it
         for op in signature.operations if self.sizes else ():
             for requirement in prove(op).requirements if isinstance(op, Compute) else ():
-                self._requirements.setdefault(requirement.holds, requirement)
+                self.requirements.setdefault(requirement.holds, requirement)
             for tensor in op.outputs:
-                self._shapes.setdefault(tensor.dims, tensor.name)
+                self.shapes.setdefault(tensor.dims, tensor.name)
 
     def solve(self, arrays: Sequence[Array]) -> dict[Var, int]:
         """The run-time sizes of a call, which must suit all of the operations."""
         sizes = super().solve(arrays)
-        check_requirements(self._requirements.values(), sizes)
-        for dims, name in self._shapes.items():
+        check_requirements(self.requirements.values(), sizes)
+        for dims, name in self.shapes.items():
             shape = tuple(extent.evaluate(sizes) for extent in dims)
             # Beyond the limit, offsets and the size of the workspace could overflow.
             if math.prod(filter(None, shape)) >= MAX_SIZE:

@@ -42,7 +42,9 @@ class Library(Protocol):
         """A function that runs the program on these dense arrays, and gives each step's seconds."""
 
 
-class Target(Protocol):
+class Translator(Protocol):
+    """Turns source text into what is cached."""
+
     machine: Machine
 
     @property
@@ -60,6 +62,8 @@ class Target(Protocol):
     def is_intact(self, compiled: Compiled) -> bool:
         """Whether all that it refers to is still in the cache."""
 
+
+class Target(Translator, Protocol):
     def load(
         self, signature: Interface, compiled: Compiled, constants: Sequence[Array]
     ) -> Kernel: ...

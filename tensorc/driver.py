@@ -9,17 +9,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache as remember
+from functools import partial
 from typing import TYPE_CHECKING, TypedDict
 
 from schedules.machine import Machine
 from targets import cache
 from targets.arrays import aligned_empty
 from targets.c import host
-from targets.c.target import C
+from targets.c.named import GROUPS, VARIANTS
+from targets.c.target import C, CText
 from targets.interface import Interface
 from targets.kernel import Kernel
 from targets.opencl.target import OpenCL
-from targets.target import Compiled, Target
+from targets.target import Compiled, Target, Translator
 from te import functions
 from te.declare import compute
 from te.digest import digest
@@ -36,7 +38,8 @@ if TYPE_CHECKING:
 
 Tensors = Tensor | Sequence[Tensor]
 TARGETS: dict[str, type[C | OpenCL]] = {"c": C, "opencl": OpenCL}
-_DECLARING = {ROOT / "te" / "ops", ROOT / "tensorc" / "onnx"}  # all they do shows in the digest
+# What these declare shows in the digest, and the others only use what is compiled.
+_APART = {ROOT / "te" / "ops", *(ROOT / "tensorc" / name for name in ("onnx", "aot", "cli"))}
 _COLLECT_AFTER = 200_000  # new objects
 
 
@@ -65,20 +68,32 @@ def build(
 
     Without a `schedule` the default one is used. `winograd=False` keeps it to direct convolutions.
     """
-    chosen, signature = _as_target(target), Signature(inputs, outputs)
-    if schedule is not None:
-        _check_schedule(schedule, signature)
-        return _build(signature, chosen, schedule, winograd)
+    chosen = _as_target(target)
+    return build_signature(Signature(inputs, outputs), chosen, schedule, winograd)
+
+
+def build_signature(
+    signature: Signature, target: Target, schedule: Schedule | None, winograd: bool
+) -> Kernel:
     while True:
         try:
-            return _build(signature, chosen, None, winograd)
+            compiled, constants = _prepare(signature, target, target, schedule, winograd)
+            return target.load(Interface(signature), compiled, constants)
         except GroupSizeError as error:  # only the compiled kernel knows its limit
-            assert chosen.machine.groups is not None
-            if error.most >= chosen.machine.groups.items:
+            assert target.machine.groups is not None
+            if schedule is not None or error.most >= target.machine.groups.items:
                 raise
-            groups = replace(chosen.machine.groups, items=error.most)
-            chosen = copy.copy(chosen)
-            chosen.machine = replace(chosen.machine, groups=groups)
+            groups = replace(target.machine.groups, items=error.most)
+            target = copy.copy(target)
+            target.machine = replace(target.machine, groups=groups)
+
+
+def emit(
+    signature: Signature, machine: Machine, schedule: Schedule | None, winograd: bool
+) -> tuple[Compiled, list[Array]]:
+    """The C for any machine, not compiled, and the constants that it takes."""
+    text = CText(machine)
+    return _prepare(signature, text, text.host, schedule, winograd)
 
 
 def default_schedule(
@@ -90,6 +105,10 @@ def default_schedule(
 
 def machine(target: str | OpenCL = "c") -> Machine:
     """What the default schedules know of a target: its vectors, registers, caches and cores."""
+    if isinstance(target, str) and target in VARIANTS:
+        return VARIANTS[target].machine
+    if isinstance(target, str) and target in GROUPS:
+        raise SettingError(f"{target!r} is several machines; choose one of {GROUPS[target]}")
     return _as_target(target).machine
 
 
@@ -97,8 +116,10 @@ def _as_target(target: str | OpenCL) -> Target:
     if isinstance(target, OpenCL):
         return target
     if not isinstance(target, str) or target not in TARGETS:
+        is_named = isinstance(target, str) and target in (*VARIANTS, *GROUPS)
         raise SettingError(
             f"the target must be one of {tuple(TARGETS)} or a tensorc.OpenCL, but is {target!r}"
+            + ", which only an export can be for" * is_named
         )
     return TARGETS[target]()
 
@@ -122,18 +143,25 @@ def _check_schedule(schedule: Schedule, signature: Signature) -> None:
         )
 
 
-def _build(
-    signature: Signature, target: Target, schedule: Schedule | None, winograd: bool
-) -> Kernel:
+def _prepare(
+    signature: Signature,
+    target: Translator,
+    folds_on: Target,
+    schedule: Schedule | None,
+    winograd: bool,
+) -> tuple[Compiled, list[Array]]:
+    """The main program and its constants."""
+    if schedule is not None:
+        _check_schedule(schedule, signature)
     steps = schedule.to_json() if schedule else f"default, winograd={bool(winograd)}"
     key = cache.key(_own_code(), target.identity, repr(target.machine), digest(signature), steps)
-    entry = _read_entry(f"{key}.json", target)
+    entry = _read_entry(f"{key}.json", target, folds_on)
     if entry is None:
         with _rare_collections():
-            entry = _compile(signature, target, schedule, winograd)
+            entry = _compile(signature, target, folds_on, schedule, winograd)
         cache.write(f"{key}.json", json.dumps(entry).encode())
-    constants = _constants(signature, entry["main"]) + _fold(signature, entry, target)
-    return target.load(Interface(signature), entry["main"]["compiled"], constants)
+    constants = _constants(signature, entry["main"]) + _fold(signature, entry, folds_on)
+    return entry["main"]["compiled"], constants
 
 
 @remember
@@ -141,7 +169,7 @@ def _own_code() -> str:
     """A hash of the compiler itself, since any change to it may change what it generates."""
     files = sorted(path for name in PACKAGES for path in (ROOT / name).rglob("*"))
     code = (path for path in files if path.suffix in (".py", ".jinja", ".c"))
-    return cache.key(*(path.read_bytes() for path in code if _DECLARING.isdisjoint(path.parents)))
+    return cache.key(*(path.read_bytes() for path in code if _APART.isdisjoint(path.parents)))
 
 
 @contextmanager
@@ -158,23 +186,29 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def _read_entry(name: str, target: Target) -> _Entry | None:
+def _read_entry(name: str, target: Translator, folds_on: Translator) -> _Entry | None:
     data = cache.read(name)
     if data is None:
         return None
     entry: _Entry = json.loads(data)
-    programs = filter(None, (entry["main"], entry["folding"]))
-    return entry if all(target.is_intact(program["compiled"]) for program in programs) else None
+    programs = ((target, entry["main"]), (folds_on, entry["folding"]))
+    return entry if all(own.is_intact(x["compiled"]) for own, x in programs if x) else None
 
 
 def _compile(
-    signature: Signature, target: Target, schedule: Schedule | None, winograd: bool
+    signature: Signature,
+    target: Translator,
+    folds_on: Translator,
+    schedule: Schedule | None,
+    winograd: bool,
 ) -> _Entry:
     from concurrent.futures import Future, ThreadPoolExecutor
 
     positions = {op: position for position, op in enumerate(signature.operations)}
 
-    def start(generate: Callable[[OnUnit], Source], constants: list[Tensor]) -> Future[_Program]:
+    def start(
+        generate: Callable[[OnUnit], Source], constants: list[Tensor], target: Translator
+    ) -> Future[_Program]:
         """The target's compiler works on each unit while Python generates the next."""
         units: list[Future[None]] = []
         source = generate(lambda unit: units.append(pool.submit(target.precompile, unit)))
@@ -194,8 +228,9 @@ def _compile(
 
         schedule = schedule or _default_schedule(signature.outputs, target.machine, winograd)
         programs = Programs(signature, schedule, target.machine)
-        main = start(programs.main, programs.constants)
-        folding = start(programs.folding, programs.unfolded) if programs.folded else None
+        main = start(programs.main, programs.constants, target)
+        fold = partial(programs.folding, machine=folds_on.machine)
+        folding = start(fold, programs.unfolded, folds_on) if programs.folded else None
         prepared.result()
         return _Entry(
             main=main.result(),

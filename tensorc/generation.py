@@ -47,16 +47,17 @@ class Programs:
         outputs, sizes = list(self.schedule.results), list(self.signature.sizes)
         program = lower(self.schedule, self.late, inputs, outputs, sizes, self.machine)
         work = [work_of(kernel) for kernel in program.kernels]
-        return replace(self._print(program, on_unit), work=work)
+        return replace(_print(program, self.machine, on_unit), work=work)
 
-    def folding(self, on_unit: OnUnit = _ignore) -> Source:
-        program = lower(self.schedule, self.early, self.unfolded, self.folded, [], self.machine)
-        return self._print(program, on_unit)
+    def folding(self, on_unit: OnUnit = _ignore, machine: Machine | None = None) -> Source:
+        """On another `machine` it gives the same layouts, since the schedule decides those."""
+        machine = machine or self.machine
+        program = lower(self.schedule, self.early, self.unfolded, self.folded, [], machine)
+        return _print(program, machine, on_unit)
 
-    def _print(self, program: Program, on_unit: OnUnit) -> Source:
-        if self.machine.groups:
-            return print_opencl(program, self.machine)
-        return print_c(program, self.machine, on_unit)
+
+def _print(program: Program, machine: Machine, on_unit: OnUnit) -> Source:
+    return print_opencl(program, machine) if machine.groups else print_c(program, machine, on_unit)
 
 
 def _inputs(stages: Sequence[Stage]) -> list[Tensor]:

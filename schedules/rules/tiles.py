@@ -35,7 +35,7 @@ class Reuse(NamedTuple):
 
 def choose_tile(rows: int, columns: int, lanes: int, machine: Machine) -> Tile:
     """The tile that covers `rows` × `columns` soonest, counting the smaller ones at the edges."""
-    spare = 1 if machine.isa != "portable" else 2  # for the row's value, and a product
+    spare = 1 if machine.has_fma else 2  # for the row's value, and a product
     vectors = ceil_div(columns, lanes)
 
     def cover(height: int, width: int) -> float:

@@ -10,14 +10,10 @@ from functools import cache
 from pathlib import Path
 
 from schedules.machine import INSTRUCTION_SETS, Machine
+from targets.c.toolchain import ISA_FEATURES
 from te.errors import SettingError
 
 MAX_THREADS = 1024
-# The features that each instruction set needs, best set first, by their names in /proc/cpuinfo.
-_X86_FEATURES = {
-    "avx512": {"avx512f", "avx512vl", "avx512bw", "avx512dq", "fma", "f16c"},
-    "avx2": {"avx2", "fma", "f16c"},
-}
 
 
 def machine() -> Machine:
@@ -44,7 +40,7 @@ def instruction_sets() -> list[str]:
         return ["neon", "portable"]
     lines = _read(Path("/proc/cpuinfo")).splitlines()
     flags = set(next((line for line in lines if line.startswith("flags")), "").split())
-    return [isa for isa, needed in _X86_FEATURES.items() if needed <= flags] + ["portable"]
+    return [isa for isa, needed in ISA_FEATURES.items() if flags.issuperset(needed)] + ["portable"]
 
 
 @cache

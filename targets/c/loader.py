@@ -32,11 +32,14 @@ _runtimes: list[Runtime] = []  # at most one, so that all kernels share a pool o
 _runtime_lock = threading.Lock()
 
 
+def runtime_source(*files: str) -> str:
+    return "".join((Path(__file__).parent / "runtime" / name).read_text() for name in files)
+
+
 def runtime(compiler: Compiler) -> Runtime:
     if not _runtimes:
         threads = host.num_threads()
-        folder = Path(__file__).parent / "runtime"
-        source = "".join((folder / name).read_text() for name in ("threads.c", "call.c"))
+        source = runtime_source("threads.c", "call.c")
         # Python's own functions are found when the library is loaded.
         lookup = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
         library = _open(compiler.library([source], ["-pthread", *lookup]), ctypes.PyDLL)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from schedules.machine import Machine
 from targets import cache
 from targets.c import host, loader
 from targets.c.toolchain import ISA_FLAGS, Compiler, find_compiler
@@ -47,3 +49,24 @@ class C:
         runtime, steps = loader.runtime(self.compiler), len(compiled["steps"])
         library = loader.Library(compiled["library"], runtime, constants, steps)
         return Kernel(signature, library, compiled)
+
+
+class CText:
+    """C that is only printed, for any machine. Its constants are folded here, on the host."""
+
+    def __init__(self, machine: Machine):
+        self.machine, self.host = machine, C()
+        self.identity = f"text, folded on {os.uname().machine} {self.host.machine}"
+
+    def prepare(self) -> None:
+        pass
+
+    def precompile(self, unit: str) -> None:
+        pass
+
+    def compile(self, source: Source) -> Compiled:
+        (workspace,) = source.workspace
+        return describe(source) | {"fixed_workspace": workspace.value}
+
+    def is_intact(self, compiled: Compiled) -> bool:
+        return True

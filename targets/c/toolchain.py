@@ -8,11 +8,12 @@ import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from schedules.machine import INSTRUCTION_SETS
 from targets import cache
 from te.errors import CompileError
 
-FLAGS = (
-    *("-std=c11", "-O2", "-fno-math-errno", "-fPIC", "-pipe"),
+CODE_FLAGS = (
+    *("-O2", "-fno-math-errno"),
     # Multiply-adds are fused only where the code asks, so the optimizer cannot change results.
     "-ffp-contract=off",
     # The workspace holds one type after another.
@@ -21,15 +22,20 @@ FLAGS = (
     # loaded values for later iterations, in registers that the accumulators need.
     *("-fno-tree-vectorize", "-fno-unroll-loops"),
 )
+FLAGS = ("-std=c11", *CODE_FLAGS, "-fPIC", "-pipe")
+# What each of x86's instruction sets needs, best set first. Linux and compilers agree on the names.
+ISA_FEATURES = {
+    "avx512": ("avx512f", "avx512vl", "avx512bw", "avx512dq", "fma", "f16c"),
+    "avx2": ("avx2", "fma", "f16c"),
+}
 # -march=native is no use: on virtual machines it can tune for half the vector width.
+_TUNING = {
+    "avx512": ("-mtune=skylake-avx512", "-mprefer-vector-width=512"),
+    "avx2": ("-mtune=haswell",),
+}
 ISA_FLAGS = {
-    "avx512": (
-        *("-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma", "-mf16c"),
-        *("-mtune=skylake-avx512", "-mprefer-vector-width=512"),
-    ),
-    "avx2": ("-mavx2", "-mfma", "-mf16c", "-mtune=haswell"),
-    "neon": (),
-    "portable": (),
+    isa: (*(f"-m{feature}" for feature in ISA_FEATURES.get(isa, ())), *_TUNING.get(isa, ()))
+    for isa in INSTRUCTION_SETS
 }
 _INSTALL = (
     "install GCC or Clang (Debian and Ubuntu: `apt install gcc`; Fedora: `dnf install gcc`; "

@@ -42,6 +42,11 @@ class DeviceKernel(Kernel):
         on_host = (x.get() if isinstance(x, DeviceArray) else x for x in values)
         return super().profile(*on_host, runs=runs)
 
+    def parts(self) -> tuple[Compiled, list[Array]]:
+        """The program, and the bytes of its constants."""
+        with self._library.queue:
+            return self._compiled, self._library.download_constants()
+
     def _call_checked(self, values: Sequence[Any], out: Any) -> Any:
         targets = list(out) if isinstance(out, tuple | list) else [] if out is None else [out]
         resident = [x for x in (*values, *targets) if isinstance(x, DeviceArray)]

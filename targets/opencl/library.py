@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from targets.arrays import as_buffer, overlaps
+from targets.arrays import buffer_forms, fit_forms, overlaps
 from targets.opencl import devices
 from targets.opencl.compiler import build_kernels
 from targets.opencl.queue import Buffer, Queue
@@ -61,7 +61,7 @@ class Library:
         needed = max(map(value, self._compiled["workspace"]), default=0)
         with self.queue:
             self.workspace, self._ready = self.queue.at_least(needed, self.workspace), None
-        forms = [(as_buffer(np.empty(0, dtype)).dtype, shape) for dtype, shape in arrays]
+        forms = buffer_forms(arrays)
         offsets = [np.int64(value(offset)) for offset in self._compiled["offsets"]]
         return Plan(self, launches, [np.int64(size) for size in sizes], offsets, forms, inputs)
 
@@ -172,17 +172,5 @@ class Plan:
     inputs: int
 
     def __call__(self, *arrays: Any) -> int | None:
-        return self.library.run(self, arrays) if self._fits(arrays) else None
-
-    def _fits(self, arrays: Sequence[Any]) -> bool:
-        if len(arrays) != len(self.forms):
-            return False
-        for position, (array, form) in enumerate(zip(arrays, self.forms, strict=True)):
-            if type(array) is not np.ndarray or (array.dtype, array.shape) != form:
-                return False
-            flags, is_output = array.flags, position >= self.inputs
-            if not (flags.c_contiguous and flags.aligned):
-                return False
-            if is_output and (not flags.writeable or overlaps(array, arrays[:position])):
-                return False
-        return True
+        fit = fit_forms(arrays, self.forms, self.inputs)
+        return self.library.run(self, arrays) if fit else None

@@ -4,7 +4,7 @@ import pytest
 
 from codegen.memory import place_scratch, plan_memory
 from tensorc import Schedule, te
-from tests.codegen.loops import program
+from tests.codegen.loops import MACHINE, program
 from tests.schedules.support import assert_keeps_meaning
 
 
@@ -20,7 +20,7 @@ def plan(a, schedule):
     optimized = program([a], schedule)
     memory = plan_memory(optimized)
     for kernel in optimized.kernels:
-        place_scratch(memory, kernel)
+        place_scratch(memory, kernel, MACHINE.stack_bytes)
     return memory
 
 

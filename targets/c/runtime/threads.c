@@ -29,12 +29,14 @@ static struct {
     int started;
     pthread_mutex_t lock;
     pthread_cond_t wake;
-    struct share {
-        _Alignas(64) _Atomic int64_t next;
-        int64_t stop;
-    } shares[MAX_THREADS];
 } pool = {.state = CLOSED, .threads = 1, .started = 1, .lock = PTHREAD_MUTEX_INITIALIZER,
           .wake = PTHREAD_COND_INITIALIZER};
+
+/* Apart from the pool, since what starts as zeros takes no room in a program's file. */
+static struct share {
+    _Alignas(64) _Atomic int64_t next;
+    int64_t stop;
+} shares[MAX_THREADS];
 
 static void relax(unsigned spins) {
 #if defined(__x86_64__)
@@ -70,7 +72,7 @@ static int64_t now(void) {
 
 static void work(int thread) {
     for (int turn = 0; turn < pool.threads; turn++) {
-        struct share *share = &pool.shares[(thread + turn) % pool.threads];
+        struct share *share = &shares[(thread + turn) % pool.threads];
         int64_t begin = atomic_load_explicit(&share->next, memory_order_relaxed);
         while (begin < share->stop) {
             /* Pieces shrink towards the end, so the threads finish together. */
@@ -148,9 +150,9 @@ void tc_parallel_for(tc_task task, const void *closure, int64_t start, int64_t s
     pool.closure = closure;
     pool.float_mode = float_mode();
     for (int thread = 0; thread < pool.threads; thread++) {
-        atomic_store_explicit(&pool.shares[thread].next, start, memory_order_relaxed);
+        atomic_store_explicit(&shares[thread].next, start, memory_order_relaxed);
         start += count / pool.threads + (thread < count % pool.threads);
-        pool.shares[thread].stop = start;
+        shares[thread].stop = start;
     }
     atomic_fetch_and(&pool.state, ~CLOSED);
     atomic_fetch_add(&pool.generation, 1);
