@@ -1,7 +1,11 @@
-"""Compiles a few operators, checks them against NumPy and prints the speed of both."""
+"""The whole job: declare, compile, check and time on C and OpenCL, then export and run from C."""
 
+import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -70,13 +74,37 @@ def compare(
     name: str, ours: Callable[..., te.Tensor], numpy: Callable[..., Array], *arrays: Array
 ) -> None:
     inputs = [te.placeholder(x.shape, "float32", name=f"x{i}") for i, x in enumerate(arrays)]
-    kernel = tensorc.build(inputs, ours(*inputs))
+    targets = ["c", "opencl"] if tensorc.opencl_devices() else ["c"]
+    kernels = [tensorc.build(inputs, ours(*inputs), target) for target in targets]
+    for kernel in kernels:
+        check(kernel(*arrays), numpy(*arrays))
 
-    expected = numpy(*arrays)
-    np.testing.assert_allclose(kernel(*arrays), expected, atol=2e-5 * np.abs(expected).max())
+    times = [milliseconds(function, *arrays) for function in (numpy, *kernels)]
+    speeds = (f"{own:>9.2f} ms{times[0] / own:>6.1f}x" for own in times[1:])
+    print(f"{name:<26}{times[0]:>9.2f} ms{''.join(speeds)}")
 
-    our_time, numpy_time = milliseconds(kernel, *arrays), milliseconds(numpy, *arrays)
-    print(f"{name:<26}{our_time:>9.2f} ms{numpy_time:>9.2f} ms{numpy_time / our_time:>9.1f}x")
+
+def check(actual: Array, expected: Array) -> None:
+    np.testing.assert_allclose(actual, expected, atol=2e-5 * np.abs(expected).max())
+
+
+def export(folder: Path) -> None:
+    """A classifier for any batch becomes a C library, which a C program calls with no Python."""
+    hidden, last = normal(256, 784) / 28, normal(10, 256) / 16
+    images = te.placeholder((te.var("batch"), 784), name="images")
+    features = ops.relu(ops.dense(images, te.constant(hidden, name="hidden")))
+    scores = ops.softmax(ops.dense(features, te.constant(last, name="last")))
+    tensorc.export([images], scores, folder, name="digits")
+    print(f"\nExported to {folder}: {' '.join(sorted(x.name for x in folder.glob('*.[ch]')))}")
+
+    data = normal(32, 784)
+    data.tofile(folder / "images.bin")
+    for command in (["make", "--silent"], ["./digits_example", "32", "images.bin", "scores.bin"]):
+        print("$", *command, flush=True)
+        subprocess.run(command, cwd=folder, check=True)
+    powers = np.exp(np.maximum(data @ hidden.T, 0) @ last.T)
+    from_c = np.fromfile(folder / "scores.bin", np.float32).reshape(32, 10)
+    check(from_c, powers / powers.sum(-1, keepdims=True))
 
 
 def milliseconds(function: Callable[..., object], *arrays: Array) -> float:
@@ -93,12 +121,16 @@ def normal(*shape: int) -> Array:
     return random.standard_normal(shape, np.float32)
 
 
-def main() -> None:
-    print(f"{'float32':<26}{'tensorc':>12}{'NumPy':>12}{'speed-up':>10}")
+def main(folder: Path | None = None) -> None:
+    devices = tensorc.opencl_devices()
+    print(f"OpenCL: {tensorc.OpenCL().identity if devices else 'no device was found'}\n")
+    print(f"{'float32':<26}{'NumPy':>12}{'tensorc, C':>19}{'tensorc, OpenCL' * bool(devices):>19}")
     for example in (matmul, convolution, softmax, layer_norm, elementwise_chain):
         example()
+    with tempfile.TemporaryDirectory() as scratch:
+        export(folder or Path(scratch))
     print("Every result matches NumPy's.")
 
 
 if __name__ == "__main__":
-    main()
+    main(Path(sys.argv[1] if sys.argv[1:] else "build/demo"))

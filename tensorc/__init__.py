@@ -24,23 +24,32 @@ from te.errors import (
     ShapeError,
 )
 from tensorc import ops, te
+from tensorc.aot.errors import ExportError
 from tensorc.driver import build, default_schedule, machine
 
 if TYPE_CHECKING:
     from schedules.schedule import Schedule
     from schedules.stage import Stage
     from tensorc import onnx as onnx
+    from tensorc.aot.exporting import export, export_library
+    from tensorc.aot.loading import load
+
+_LAZY = {
+    "Schedule": "schedules.schedule",
+    "Stage": "schedules.stage",
+    "export": "tensorc.aot.exporting",
+    "export_library": "tensorc.aot.exporting",
+    "load": "tensorc.aot.loading",
+}
 
 
 def __getattr__(name: str) -> Any:
     """These load on first use: ONNX is an extra, and cached kernels need no schedules."""
     if name == "onnx":
         return import_module("tensorc.onnx")
-    if name not in ("Schedule", "Stage"):
+    if name not in _LAZY:
         raise AttributeError(f"module 'tensorc' has no attribute {name!r}")
-    from schedules import schedule, stage
-
-    return schedule.Schedule if name == "Schedule" else stage.Stage
+    return getattr(import_module(_LAZY[name]), name)
 
 
 __version__ = "0.1.0"
@@ -54,6 +63,7 @@ __all__ = [
     "DeclarationError",
     "DeviceError",
     "Error",
+    "ExportError",
     "GroupSizeError",
     "Kernel",
     "OpenCL",
@@ -64,6 +74,9 @@ __all__ = [
     "Stage",
     "build",
     "default_schedule",
+    "export",
+    "export_library",
+    "load",
     "machine",
     "num_threads",
     "opencl_devices",

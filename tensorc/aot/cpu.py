@@ -1,0 +1,138 @@
+"""A library whose kernels are C: each function's source for each variant, and the threads."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from schedules.machine import Machine
+from targets.c import host, named, toolchain
+from targets.c.loader import runtime_source
+from targets.c.named import GROUPS, VARIANTS, Variant
+from te.errors import SettingError
+from tensorc import driver
+from tensorc.aot.function import Function
+from tensorc.aot.library import Library, Progress
+
+if TYPE_CHECKING:
+    from schedules.schedule import Schedule
+
+THREADS = ("pool", "host", "none")
+_C99_FLAGS = ("-std=c99", *toolchain.CODE_FLAGS)
+_C11_FLAGS = ("-std=c11", *toolchain.CODE_FLAGS)
+
+
+class Program(NamedTuple):
+    """One variant of one function."""
+
+    symbol: str  # which the names of its own functions start with
+    weights: list[int]  # the offset of each constant
+    statuses: list[int]  # the library's, for each of its own
+    workspace: int | None  # for one thread, if that is fixed
+
+
+class Cpu:
+    """The settings of such a library, checked."""
+
+    def __init__(self, target: object, threads: str | None, cores: int | None):
+        self.variants = _variants(target)
+        first = next(iter(self.variants))
+        self.is_c99 = first.isa == "c99"
+        self.threads = ("none" if self.is_c99 else "pool") if threads is None else threads
+        if self.threads not in THREADS:
+            raise SettingError(f"threads must be one of {THREADS}, but is {threads!r}")
+        if self.is_c99 and self.threads == "pool":
+            raise SettingError(
+                "the pool of threads is not C99; choose the threads 'host' or 'none'"
+            )
+        if cores is not None and not (type(cores) is int and 1 <= cores <= host.MAX_THREADS):
+            raise SettingError(f"cores must be from 1 to {host.MAX_THREADS}, but is {cores!r}")
+        if self.threads == "none" and cores not in (None, 1):
+            raise SettingError(f"a library with no threads runs on one core, not {cores}")
+        if self.is_c99 and self.threads == "host":
+            cores = cores or 2
+        if cores := 1 if self.threads == "none" else cores:
+            self.variants = {x: replace(own, cores=cores) for x, own in self.variants.items()}
+        self.architecture = first.architecture
+
+    def fill(
+        self,
+        library: Library,
+        schedules: Mapping[str, Schedule | None],
+        winograd: bool,
+        progress: Progress,
+    ) -> dict[str, Any]:
+        programs: dict[Function, list[Program]] = {function: [] for function in library.functions}
+        for function, own in programs.items():
+            for variant in self.variants:
+                progress(f"Generating {function.symbol} for {variant.name}")
+                schedule = schedules[function.key]
+                own.append(self._program(library, function, variant, schedule, winograd))
+        if self.threads == "pool":
+            text = library.render("pool.c", runtime=runtime_source("threads.c", "cores.c"))
+            library.add(f"{library.name}_threads.c", text, ())
+        return library.finish(
+            "cpu",
+            programs=programs,
+            variants=list(self.variants),
+            description="; ".join(variant.description for variant in self.variants),
+            features=toolchain.ISA_FEATURES,
+            architecture=self.architecture,
+            threads=self.threads,
+            most_threads=host.MAX_THREADS,
+            is_c99=self.is_c99,
+            flags=_C99_FLAGS if self.is_c99 else _C11_FLAGS,
+            libraries=["-lm", *["-pthread"] * (self.threads == "pool")],
+        )
+
+    def _program(
+        self,
+        library: Library,
+        function: Function,
+        variant: Variant,
+        schedule: Schedule | None,
+        winograd: bool,
+    ) -> Program:
+        machine = self.variants[variant]
+        printed, constants = driver.emit(function.signature, machine, schedule, winograd)
+        stem = f"{function.symbol}_{variant.name.rpartition('-')[2]}"
+        text = library.render(
+            "kernels.c",
+            function=function,
+            variant=variant,
+            symbol=f"tc_{stem}",
+            features=toolchain.ISA_FEATURES.get(variant.isa, ()),
+            source=printed["source"],
+        )
+        library.add(f"{stem}_kernels.c", text, toolchain.ISA_FLAGS[variant.isa])
+        library.kernel_files.setdefault(function, f"{stem}_kernels.c")
+        return Program(
+            f"tc_{stem}",
+            list(map(library.weights.add, constants)),
+            list(map(library.statuses.for_index, printed["errors"])),
+            printed["fixed_workspace"],
+        )
+
+
+def _variants(target: object) -> dict[Variant, Machine]:
+    """Best first."""
+    if target == "c":
+        machine = host.machine()
+        return {named.host_variant(machine): machine}
+    given: Sequence[Any] = (
+        target if isinstance(target, Sequence) and not isinstance(target, str) else [target]
+    )
+    known = [*GROUPS, *VARIANTS]
+    if not given or not all(name in known for name in given):
+        raise SettingError(
+            f"the target must be one of {('c', 'opencl', *known)}, a list of the x86-64 ones or a "
+            f"tensorc.OpenCL, but is {target!r}"
+        )
+    chosen = {member for name in given for member in GROUPS.get(name, [name])}
+    variants = [variant for variant in VARIANTS.values() if variant.name in chosen]
+    if len({variant.architecture for variant in variants}) > 1:
+        raise SettingError(
+            f"one library cannot be for all of {list(given)}: only x86-64's variants go together"
+        )
+    return {variant: variant.machine for variant in variants}
