@@ -1,0 +1,169 @@
+"""Arrays in .npy and .npz files, and made-up ones to time a kernel on."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+import zlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from click import ClickException
+
+from te import dtypes
+from te.dtypes import Array
+from te.index import Var
+from te.signature import shape_of
+from te.tensor import Tensor
+from te.text import show_shape
+from tensorc.cli.sources import Shape, by_name
+
+
+def unique_names(tensors: Sequence[Tensor]) -> list[str]:
+    names: list[str] = []
+    for tensor in tensors:
+        name, count = tensor.name, 0
+        while name in names:
+            count += 1
+            name = f"{tensor.name}_{count}"
+        names.append(name)
+    return names
+
+
+def read_inputs(words: Sequence[str], inputs: Sequence[Tensor], *, casts: bool) -> list[Array]:
+    """Each word is `name=file.npy`, a .npy for the next input that is not named, or a .npz."""
+    names = unique_names(inputs)
+    tensors = dict(zip(names, inputs, strict=True))
+    pairs: list[tuple[str, Array]] = []
+    unnamed: list[Array] = []
+    for word in words:
+        name, _, file = ("", "", word) if os.path.exists(word) else word.rpartition("=")
+        arrays = _read(Path(file).expanduser())
+        if name and len(arrays) != 1:
+            raise ClickException(f"{file} holds {len(arrays)} arrays, but {name!r} is one")
+        for key, array in arrays.items():
+            if name or key in names or not _is_positional(key):
+                pairs.append((name or key, array))
+            else:
+                unnamed.append(array)
+    given = by_name(pairs, "the input")
+    wanted = ", ".join(f"{name} {x.dtype}{show_shape(x.dims)}" for name, x in tensors.items())
+    if unknown := [name for name in given if name not in names]:
+        raise ClickException(f"there is no input {unknown[0]!r}; the inputs are: {wanted}")
+    if len(given) + len(unnamed) != len(names):
+        count = len(given) + len(unnamed)
+        raise ClickException(f"{count} arrays were given, but the inputs are: {wanted or 'none'}")
+    given.update(zip([name for name in names if name not in given], unnamed, strict=True))
+    return [_as_input(given[name], x, casts) for name, x in tensors.items()]
+
+
+def _is_positional(key: str) -> bool:
+    """Whether it is from a .npy file, or is what `np.savez` calls an array with no name."""
+    return not key or (key.startswith("arr_") and key[4:].isdecimal())
+
+
+def _read(path: Path) -> dict[str, Array]:
+    try:
+        loaded = np.load(path, allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return {"": loaded}
+        with loaded:
+            arrays = dict(loaded)
+    except OSError as error:
+        raise ClickException(f"{path} cannot be read: {error.strerror or error}") from None
+    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+        arrays = {"": None}
+    if not all(isinstance(array, np.ndarray) for array in arrays.values()):
+        raise ClickException(f"{path} is not a whole .npy or .npz file of numbers; use np.save")
+    return arrays
+
+
+def _as_input(array: Array, tensor: Tensor, casts: bool) -> Array:
+    if array.dtype == np.dtype("V2") and dtypes.is_bfloat16(tensor.dtype):
+        return array.view(tensor.dtype)  # as np.save writes it
+    if array.dtype.name == tensor.dtype.name:
+        return array
+    is_numeric = array.dtype.kind in "biuf"
+    if not casts or not is_numeric:
+        hint = "; pass --cast to convert it" * is_numeric
+        raise ClickException(f"{tensor.name!r} must be {tensor.dtype}, but is {array.dtype}{hint}")
+    with np.errstate(all="ignore"):
+        converted = array.astype(tensor.dtype)
+    if not dtypes.is_float(tensor.dtype) and not np.array_equal(converted, array):
+        raise ClickException(f"{tensor.name!r} has values that {tensor.dtype} cannot hold")
+    return converted
+
+
+def check_output(path: Path, count: int) -> None:
+    if path.suffix.lower() not in (".npy", ".npz"):
+        raise ClickException(f"the output must be a .npy or .npz file, but is {path}")
+    if path.suffix.lower() == ".npy" and count > 1:
+        raise ClickException(f"{path} can hold only one of the {count} outputs; name a .npz file")
+    if not path.parent.is_dir():
+        raise ClickException(f"{path} cannot be written, since there is no folder {path.parent}")
+
+
+def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:
+    """The file appears whole. `np.savez` would take some names for its own options."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            if path.suffix.lower() == ".npy":
+                np.save(file, next(iter(arrays.values())))
+            else:
+                with zipfile.ZipFile(file, "w") as archive:
+                    for name, array in arrays.items():
+                        with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                            np.save(member, array)
+        partial.replace(path)
+    except OSError as error:
+        raise ClickException(f"{path} cannot be written: {error.strerror or error}") from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def made_up(inputs: Sequence[Tensor], shapes: Mapping[str, Shape]) -> list[Array]:
+    """Standard normal floats, and otherwise zeros, which are valid as indices."""
+    sizes = {size for tensor in inputs for extent in tensor.dims for size in extent.vars}
+    known = dict.fromkeys([*(x.name for x in inputs), *sorted(size.name for size in sizes)])
+    if unknown := [name for name in shapes if name not in known]:
+        raise ClickException(f"--shape names {unknown[0]!r}, but there are only {', '.join(known)}")
+    values: dict[Var, int] = {
+        size: n for size in sizes if isinstance(n := shapes.get(size.name), int)
+    }
+    random, arrays = np.random.default_rng(0), []
+    for tensor in inputs:
+        missing = sorted(x.name for n in tensor.dims for x in n.vars if x not in values)
+        if missing and tensor.name not in shapes:
+            raise ClickException(
+                f"{tensor.name!r} has the shape {show_shape(tensor.dims)}; pass input files, or "
+                f"give its sizes, as in --shape {missing[0]}=1"
+            )
+        shape = shapes[tensor.name] if tensor.name in shapes else shape_of(tensor, values)
+        try:
+            data = (
+                random.standard_normal(shape) if dtypes.is_float(tensor.dtype) else np.zeros(shape)
+            )
+        except ValueError as error:
+            raise ClickException(
+                f"{tensor.name!r} cannot have the shape {shape}: {error}"
+            ) from None
+        arrays.append(np.asarray(data).astype(tensor.dtype))
+    return arrays
+
+
+def summary(name: str, array: Array) -> dict[str, Any]:
+    """For JSON, which has no NaN: the extremes and the mean are of the finite values."""
+    finite = array[np.isfinite(array)]
+    values = finite.astype(np.float64) if dtypes.is_float(array.dtype) else finite
+    return {
+        "name": name,
+        "dtype": array.dtype.name,
+        "shape": list(array.shape),
+        "min": values.min().item() if values.size else None,
+        "max": values.max().item() if values.size else None,
+        "mean": (values / values.size).sum().item() if values.size else None,
+        "not_finite": array.size - finite.size,
+    }

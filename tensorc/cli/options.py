@@ -1,0 +1,126 @@
+"""The options that the commands share, and how any failure becomes one message."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+import click
+
+import tensorc
+from tensorc.cli.sources import Source, by_name, parse_shape, parse_value
+
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
+
+
+class Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:  # which click ends on quietly
+            raise
+        except (tensorc.Error, OSError) as error:
+            raise click.ClickException(str(error)) from None
+        except MemoryError as error:
+            raise click.ClickException(str(error) or "there is not enough memory") from None
+
+
+def _pairs(parse: Callable[[str], Any]) -> Callable[..., dict[str, Any]]:
+    def convert(_: click.Context, option: click.Parameter, words: Sequence[str]) -> dict[str, Any]:
+        pairs = []
+        for word in words:
+            name, equals, value = word.partition("=")
+            try:
+                if not equals or not name.strip():
+                    raise ValueError(f"{word!r} is not NAME=VALUE")
+                pairs.append((name.strip(), parse(value.strip())))
+            except ValueError as error:
+                raise click.BadParameter(str(error)) from None
+        return by_name(pairs, option.opts[0])
+
+    return convert
+
+
+def _with(*decorators: Decorator) -> Decorator:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def source(command: Command) -> Command:
+    """Passes the command a `Source`."""
+
+    @_with(
+        click.argument("source"),
+        click.option(
+            "--shape",
+            "shapes",
+            multiple=True,
+            metavar="NAME=SHAPE",
+            callback=_pairs(parse_shape),
+            help="An input's shape, as x=1,3,224,224, or a named size, as batch=1.",
+        ),
+        click.option(
+            "--arg",
+            "keywords",
+            multiple=True,
+            metavar="NAME=VALUE",
+            callback=_pairs(parse_value),
+            help="A keyword argument for the Python function.",
+        ),
+        click.option("--function", metavar="NAME", help="Which one, if SOURCE has several."),
+    )
+    @wraps(command)
+    def wrapper(source: str, shapes: Any, keywords: Any, function: Any, **others: Any) -> None:
+        command(source=Source(source, shapes, keywords, function), **others)
+
+    return wrapper
+
+
+def target(names: Sequence[str], *, takes_several: bool = False) -> Decorator:
+    """Passes the command a `target` as `build` or `export` takes it, and `winograd`."""
+
+    def decorate(command: Command) -> Command:
+        @_with(
+            click.option(
+                "--target",
+                "-t",
+                "chosen",
+                type=click.Choice(names, case_sensitive=False),
+                multiple=True,
+                help="The default is c, for this machine."
+                + " Repeat it for several x86-64 variants in one library." * takes_several,
+            ),
+            click.option("--device", help="An OpenCL device, by index or part of its name."),
+            click.option(
+                "--family", type=click.Choice(["cpu", "gpu"]), help="Force these OpenCL schedules."
+            ),
+            click.option("--winograd/--no-winograd", default=True, help="For 3x3 convolutions."),
+        )
+        @wraps(command)
+        def wrapper(chosen: Sequence[str], device: Any, family: Any, **others: Any) -> None:
+            if len(chosen) > 1 and not takes_several:
+                raise click.UsageError("give one --target")
+            if list(chosen) == ["opencl"] or (not chosen and (device or family)):
+                index = int(device) if device and device.isdecimal() else device
+                command(target=tensorc.OpenCL(index, family=family), **others)
+            elif device or family:
+                raise click.UsageError("--device and --family are for --target opencl")
+            else:
+                command(target=list(chosen) if chosen[1:] else (*chosen, "c")[0], **others)
+
+        return wrapper
+
+    return decorate
+
+
+inputs = _with(
+    click.argument("files", nargs=-1, metavar="[INPUTS]..."),
+    click.option("--cast", "casts", is_flag=True, help="Convert arrays to the inputs' types."),
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")

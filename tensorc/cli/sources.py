@@ -1,0 +1,187 @@
+"""What a command works on: an ONNX model, a Python function that declares tensors, or an export."""
+
+from __future__ import annotations
+
+import ast
+import sys
+import traceback
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from click import ClickException
+
+import tensorc
+from te.signature import as_tensors
+from te.tensor import Tensor
+from tensorc.packages import PACKAGES
+
+if TYPE_CHECKING:
+    from schedules.schedule import Schedule
+
+Shape = int | tuple[int, ...]
+_RETURNS = "(inputs, outputs), (inputs, outputs, schedule), or a dictionary of those"
+
+
+class Declaration(NamedTuple):
+    inputs: Any
+    outputs: Any
+    schedule: Schedule | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """The command's first argument, with the options that say how to read it."""
+
+    text: str
+    shapes: Mapping[str, Shape]
+    keywords: Mapping[str, Any]
+    function: str | None
+
+    @property
+    def path(self) -> Path:
+        return Path(self._parts[0])
+
+    @property
+    def is_python(self) -> bool:
+        return self.path.suffix.lower() == ".py"
+
+    @property
+    def is_export(self) -> bool:
+        return self.path.is_dir()
+
+    @property
+    def name(self) -> str:
+        return self._parts[1] or self.path.stem
+
+    @property
+    def _parts(self) -> tuple[str, str]:
+        file, _, function = self.text.rpartition(":")
+        return (file, function) if file.lower().endswith(".py") else (self.text, "")
+
+    def declarations(self) -> dict[str, Declaration]:
+        """A lone function has the key ""."""
+        if self.is_export:
+            raise ClickException(f"{self.path} is a folder; give model.onnx or file.py:function")
+        if not self.path.exists():
+            raise ClickException(f"{self.path} does not exist; give model.onnx or file.py:function")
+        found = self._from_python() if self.is_python else {"": self._from_onnx()}
+        if self.function is None:
+            return found
+        if self.function not in found:
+            choice = "declares only one" if "" in found else f"has {', '.join(found)}"
+            raise ClickException(f"--function is {self.function!r}, but {self.text} {choice}")
+        return {self.function: found[self.function]}
+
+    def declaration(self) -> Declaration:
+        found = self.declarations()
+        if len(found) > 1:
+            raise ClickException(f"{self.text} has {', '.join(found)}; choose one with --function")
+        return next(iter(found.values()))
+
+    def refuse_shapes(self) -> None:
+        """For a command that runs nothing on sizes of its own choice."""
+        if self.shapes and (self.is_python or self.is_export):
+            raise ClickException(
+                "--shape fixes the shapes of an ONNX model; pass a function its sizes with --arg"
+            )
+
+    def refuse_keywords(self) -> None:
+        if self.keywords:
+            raise ClickException(f"--arg is for file.py:function, and not for {self.text}")
+
+    def _from_onnx(self) -> Declaration:
+        self.refuse_keywords()
+        try:
+            return Declaration(*tensorc.onnx.load(self.path, self.shapes))
+        except tensorc.Error as error:
+            raise ClickException(str(error).replace("shapes=", "--shape")) from None
+
+    def _from_python(self) -> dict[str, Declaration]:
+        if not self._parts[1]:
+            raise ClickException(f"name the function too, as in {self.path}:declare")
+        with _users_code(self.path):
+            module = _run_file(self.path)
+            function = getattr(module, self.name, None)
+            if not callable(function):
+                own = (name for name, x in vars(module).items() if _is_defined_in(x, module))
+                listed = ", ".join(own) or "none"
+                raise ClickException(f"{self.path} has no function {self.name!r}; it has {listed}")
+            result = function(**self.keywords)
+        several = result if isinstance(result, Mapping) and result else {"": result}
+        return {key: self._as_declaration(value) for key, value in several.items()}
+
+    def _as_declaration(self, result: Any) -> Declaration:
+        if not isinstance(result, tuple | list) or len(result) not in (2, 3):
+            given = (
+                repr(result) if result is None or isinstance(result, Tensor) else "another thing"
+            )
+            raise ClickException(f"{self.text} must return {_RETURNS}, but returned {given}")
+        as_tensors(result[0], "inputs"), as_tensors(result[1], "outputs")
+        return Declaration(*result)
+
+
+def parse_shape(text: str) -> Shape:
+    """`4` is a size. `1,3,224`, `1x3x224`, `(4,)`, `[4]` and `()` are shapes."""
+    inner = text.strip().strip("()[]")
+    parts = inner.replace(",", " ").replace("x", " ").replace("×", " ").split()
+    if not all(part.isdecimal() for part in parts) or not text.strip():
+        raise ValueError(f"{text!r} is not a size such as 4, or a shape such as 1,3,224,224")
+    is_size = text.strip().isdecimal()
+    return int(text) if is_size else tuple(map(int, parts))
+
+
+def parse_value(text: str) -> Any:
+    """A Python literal, or else the text itself."""
+    try:
+        return ast.literal_eval(text)
+    except (SyntaxError, ValueError):
+        return {"true": True, "false": False}.get(text, text)
+
+
+def by_name(pairs: Sequence[tuple[str, Any]], what: str) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in named:
+            raise ClickException(f"{what} {name!r} is given twice")
+        named[name] = value
+    return named
+
+
+def _is_defined_in(value: object, module: ModuleType) -> bool:
+    return callable(value) and getattr(value, "__module__", None) == module.__name__
+
+
+def _run_file(path: Path) -> ModuleType:
+    """It can import the modules beside it, as a script can, but they cannot hide tensorc's."""
+    for package in PACKAGES:
+        import_module(package)
+    sys.path.insert(0, str(path.resolve().parent))
+    module = sys.modules["__tensorc_source__"] = ModuleType("__tensorc_source__")
+    module.__file__ = str(path)
+    exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+@contextmanager
+def _users_code(path: Path) -> Iterator[None]:
+    """What it prints stays out of the results, and what it raises is one line with its place."""
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except ClickException:
+        raise
+    except SyntaxError as error:
+        place = f"{error.filename or path}" + f":{error.lineno}" * bool(error.lineno)
+        hint = "; save it as UTF-8" if "null bytes" in error.msg or "decode" in error.msg else ""
+        raise ClickException(f"{place}: {error.msg}{hint}") from None
+    except (Exception, SystemExit) as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = [f":{frame.lineno}" for frame in frames if frame.filename == str(path)]
+        problem = f"{type(error).__name__}: {error}"
+        hint = "; pass arguments as --arg NAME=VALUE" * (type(error) is TypeError and not lines)
+        raise ClickException(f"{path}{''.join(lines[-1:])}: {problem}{hint}") from None
