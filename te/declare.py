@@ -94,6 +94,8 @@ def elementwise(function: Any, *operands: Any, name: str = "elementwise") -> Ten
     for x in operands:
         if isinstance(x, np.ndarray | list | tuple) and np.ndim(x):
             raise DTypeError(f"{name} takes tensors and numbers; wrap an array in te.constant")
+    if not any(isinstance(x, Tensor | Expr) for x in operands):  # the kernels' rules, not Python's
+        operands = (*map(as_expr, operands[:1]), *operands[1:])
     if any(isinstance(x, Expr) and x.is_of_axes for x in operands):  # inside a compute
         return cast(Tensor, function(*(x if type(x) is int else as_expr(x) for x in operands)))
     dims = broadcast_dims(name, [x.dims for x in operands if isinstance(x, Tensor)])

@@ -291,19 +291,30 @@ def _sum(terms: Iterable[tuple[Atom, int]], const: int) -> Index:
     scales: dict[Atom, int] = {}
     for atom, scale in terms:
         scales[atom] = scales.get(atom, 0) + scale
-    for atom, scale in scales.items():
-        if atom.kind is Kind.MOD and scale and len(scales) > 1:
-            # x % d + x // d * d is x.
-            dividend, divisor = atom.args
-            rounded = dividend // divisor * divisor * scale
-            divisions = [term for term in rounded.terms if _factors(term[0])[-1].kind is Kind.DIV]
-            if divisions and all(scales.get(term) == times for term, times in divisions):
-                rest = [term for term in scales.items() if term[0] is not atom]
-                whole = dividend * scale
-                const += whole.const - rounded.const
-                return _sum((*rest, *whole.terms, *(-rounded).terms), const)
+    for atom, scale in scales.items() if len(scales) > 1 else ():
+        if scale and atom.kind in (Kind.MOD, Kind.PRODUCT) and (change := _rejoined(atom, scales)):
+            return _sum((*scales.items(), *change[0]), const + change[1])
     kept = sorted((term for term in scales.items() if term[1]), key=lambda term: term[0].key)
     return _intern(tuple(kept), const)
+
+
+def _rejoined(atom: Atom, scales: Mapping[Atom, int]) -> tuple[Terms, int] | None:
+    """What to add to a sum to turn `(x % d + x // d * d) * m` in it into `x * m`, if it can."""
+    factors = _factors(atom)
+    remainder = next((factor for factor in factors if factor.kind is Kind.MOD), None)
+    if remainder is None:
+        return None
+    factors.remove(remainder)
+    if not all(factor.index.is_size for factor in factors):
+        return None
+    (dividend, divisor), times = remainder.args, product(x.index for x in factors) * scales[atom]
+    rounded = dividend // divisor * divisor * times
+    divisions = [x for x in rounded.terms if any(f.kind is Kind.DIV for f in _factors(x[0]))]
+    if not divisions or any(scales.get(term) != scale for term, scale in divisions):
+        return None
+    whole = dividend * times
+    terms = (*whole.terms, *(-rounded).terms, (atom, -scales[atom]))
+    return terms, whole.const - rounded.const
 
 
 def _factors(atom: Atom) -> list[Atom]:

@@ -17,7 +17,7 @@ from schedules.loops import LoopKind
 from te import node
 from te.node import Node, Op
 
-_COSTLY = frozenset((Op.CALL, Op.DIV, Op.FLOORDIV, Op.MOD, Op.SELECT))
+_COSTLY = frozenset((Op.CALL, Op.DIV, Op.FLOORDIV, Op.MOD, Op.SELECT, *node.COMPARISONS))
 
 
 def hoist_invariants(block: Block) -> Block:

@@ -12,7 +12,7 @@ from dataclasses import replace
 
 from codegen import ir
 from codegen.ir import Block, For, Statement, Store
-from schedules.loops import LoopKind
+from schedules.loops import MAX_VECTOR, LoopKind
 from te import node
 from te.index import Index, maximum, minimum
 from te.node import Node, Op
@@ -60,8 +60,10 @@ def _first_choice(loop: For) -> Node | None:
         if part.op is Op.LOAD or not reading.isdisjoint(part.args):
             reading.add(part)
         own.update(part.attr.axes if part.op is Op.REDUCE else ())
+    is_long = loop.var.extent.lo > MAX_VECTOR  # then even a choice of a number repays the cut
     for part in reversed(parts):
-        if part.op is Op.SELECT and reading.issuperset(part.args[1:]) and loop.var in part.vars:
+        is_worth = is_long or reading.issuperset(part.args[1:])
+        if part.op is Op.SELECT and is_worth and loop.var in part.vars:
             for test in node.conjuncts(part.args[0]):
                 if test.op is not Op.NONNEG or not own.isdisjoint(test.vars):
                     continue

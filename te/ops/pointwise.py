@@ -20,14 +20,11 @@ Formula: TypeAlias = Callable[..., Any]
 
 
 def applied(name: str, formula: Formula, *operands: Operand) -> Tensor:
-    """`formula` of each element. Numbers alone follow the kernels' rules too, and not Python's."""
+    """`formula` of each element."""
     for x in operands:
         if not isinstance(x, Expr | int | float | np.generic) and getattr(x, "ndim", None) != 0:
             check_tensors(name, x)
-    first, *others = operands
-    if all(isinstance(x, int | float | np.generic | np.ndarray) for x in operands):
-        first = as_expr(first)
-    return elementwise(formula, first, *others, name=name)
+    return elementwise(formula, *operands, name=name)
 
 
 def unary(name: str, formula: Formula, doc: str) -> Callable[[Operand], Tensor]:

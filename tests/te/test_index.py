@@ -85,3 +85,11 @@ def test_printing_nested_atoms_takes_linear_time():
     for _ in range(40):
         index = (index * 5 + 1) % 997
     assert repr(index).count("%") == 40
+
+
+def test_a_loop_fused_from_run_time_axes_walks_in_a_line():
+    shape = [Var(name).index for name in "abcd"]
+    axes, fused = [Var("i", extent) for extent in shape], Var("fused", product(shape))
+    offset = row_major((axis.index for axis in axes), shape)
+    position = dict(zip(axes, unravel(fused.index, shape), strict=True))
+    assert offset.substitute(position) is fused.index
