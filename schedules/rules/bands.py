@@ -24,6 +24,7 @@ from te.tensor import tensors_read
 
 _STEP = 24  # rows; whole register tiles, and whole vectors
 _OPEN_HEIGHT = 3 * _STEP  # when the sizes are not known
+_WIDEST = 256  # head that is always worth it
 _BUFFERS = 3  # matrices of a band that are in cache at once
 
 
@@ -62,6 +63,8 @@ def _is_product(group: Group) -> bool:
     anchor = group.anchor
     if anchor is None or not forms.factors(anchor.body) or not without_units(anchor.reduce_axes):
         return False
+    if any(analysis.is_constant(anchor, [x]) for x in factors(anchor)):
+        return False  # every band would read all the weights again
     is_direct = all(is_plain(x) or not forms.windows(x, anchor.reducing) for x in factors(anchor))
     return is_direct and all(length(*axes) > contraction.SKINNY for axes in own_axes(anchor))
 
@@ -93,9 +96,16 @@ def _chain_to(
         first = found[0].anchor if found and _is_product(found[0]) else None
         if first and any(stage.is_reduction for group in found[1:] for stage in group.stages):
             first_rows = follows[first][along.var]
-            if sum(first_rows in x.vars for x in forms.factors(first.body) or ()) == 1:
+            is_own = sum(first_rows in x.vars for x in forms.factors(first.body) or ()) == 1
+            if is_own and _is_worth_bands(first, anchor, columns[0]):
                 return Chain([*found, last], first_rows, along.var)
     return None
+
+
+def _is_worth_bands(first: Stage, last: Stage, columns: Axis) -> bool:
+    """Whether what every band reads again is small beside the rows, as keys and values are."""
+    widths = (length(*first.reduce_axes), length(columns))
+    return max(widths) <= max(_WIDEST, length(*last.reduce_axes) // _BUFFERS)
 
 
 def _follow(group: Group, follows: dict[Stage, dict[Var, Var]], shared: list[Var]) -> bool:

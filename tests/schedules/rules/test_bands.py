@@ -44,3 +44,10 @@ def test_heads_are_stored_as_their_reader_merges_them():
     a, b = (random.standard_normal(x.shape, "float32") for x in (q, w))
     merged = expected(a, a, a).transpose(1, 0, 2).reshape(30, 64)
     np.testing.assert_allclose(tensorc.build([q, w], output)(a, b), merged @ b, atol=1e-4)
+
+
+@pytest.mark.parametrize("weights", [te.constant, lambda w: te.placeholder(w.shape)])
+def test_layers_around_a_norm_do_not_read_their_weights_for_every_band(weights):
+    first = te.placeholder((64, 768)) @ weights(np.ones((768, 768), "float32"))
+    output = ops.layer_norm(first) @ weights(np.ones((768, 2000), "float32"))
+    assert tensorc.default_schedule(output)[first].place is None
