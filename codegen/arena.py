@@ -7,7 +7,7 @@ an order that is chosen for sample sizes is valid for all run-time sizes, and ti
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, reduce
+from functools import cache
 from itertools import accumulate
 
 from te.index import ZERO, Index, maximum
@@ -90,9 +90,9 @@ class _Blocks:
                 if self.neighbours[other].isdisjoint(supports):
                     supports.append(other)
             rivals = highest(_distinct(end for other in supports for end in ends[other]))
-            starts[block] = reduce(maximum, rivals)
+            starts[block] = _tournament(rivals)
             ends[block] = [start + sizes[block] for start in rivals]
-        return starts, reduce(maximum, highest(_distinct(x for xs in ends.values() for x in xs)))
+        return starts, _tournament(highest(_distinct(x for xs in ends.values() for x in xs)))
 
 
 def _distinct(indices: Iterable[Index]) -> tuple[Index, ...]:
@@ -106,5 +106,11 @@ def _highest(indices: Sequence[Index]) -> list[Index]:
         if not any((rival - index).lo >= 0 for rival in rivals):
             rivals = [*(rival for rival in rivals if (index - rival).lo < 0), index]
         if len(rivals) > _MAX_RIVALS:
-            rivals = [reduce(maximum, rivals)]
+            rivals = [maximum(rivals[0], _tournament(rivals[1:]))]  # the first is the deepest
     return rivals
+
+
+def _tournament(indices: Sequence[Index]) -> Index:
+    """The maximum, nested evenly. A chain for a whole network is too deep to print or evaluate."""
+    half = len(indices) // 2
+    return maximum(_tournament(indices[:half]), _tournament(indices[half:])) if half else indices[0]

@@ -63,5 +63,6 @@ def place_scratch(plan: Plan, kernel: Kernel, stack_bytes: int) -> None:
         else:
             plan.scratch[buffer] = offset
             offset += aligned_bytes(buffer)
+    if offset not in plan.scratch_of.values():  # or the formula would deepen with every layer
+        plan.scratch_bytes = maximum(plan.scratch_bytes, offset)
     plan.scratch_of[kernel] = offset
-    plan.scratch_bytes = maximum(plan.scratch_bytes, offset)

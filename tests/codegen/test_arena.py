@@ -54,6 +54,16 @@ def test_blocks_stay_apart_at_any_run_time_size(seed):
         assert waste(*layout, sizes, lifetimes, dict(zip((m, n), values, strict=True))) <= 2.5
 
 
+def test_many_sizes_that_cannot_be_compared_give_a_formula_that_can_be_printed():
+    n = te.var("n").node.attr
+    sizes = [n * k + (600 - k) ** 2 for k in range(1, 600)]
+    _, total = pack(sizes, [range(k, k + 1) for k in range(len(sizes))])
+    assert total.evaluate(dict.fromkeys(n.vars, 700)) == max(
+        700 * k + (600 - k) ** 2 for k in range(1, 600)
+    )
+    assert str(total).count("max") == len(sizes) - 1
+
+
 @pytest.mark.parametrize(
     ("declare", "points"),
     [
