@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from te.declare import constant
+from te.declare import constant, elementwise
 from te.errors import ArgumentError
 from te.signature import as_array
-from te.tensor import Tensor
+from te.tensor import Placeholder, Tensor
 from tensorc.onnx.errors import UnsupportedError
 from tensorc.onnx.importer import Importer
 from tensorc.onnx.inputs import Shapes, declare_inputs, graph_inputs
@@ -23,7 +23,7 @@ def load(
     values: Mapping[str, Any] | None = None,
     padded: bool = False,
 ) -> tuple[list[Tensor], list[Tensor]]:
-    """The model's inputs and outputs, in the graph's order, ready for `tensorc.build`.
+    """The model's inputs and outputs, with the graph's names and order, ready for `tensorc.build`.
 
     `shapes` maps an input's name to its shape, or a dimension's name to its size. Dimensions that
     stay open are run-time sizes. `values` turns the inputs that it names into these constants.
@@ -31,22 +31,33 @@ def load(
     An output whose size depends on data is refused unless `padded` is true. It then has its
     largest size, and for each such output a count of its filled places follows the graph's outputs.
     """
-    inputs, imported = convert(Reader(path_or_model), shapes or {}, values or {})
-    stages, results, counts = imported.stages, [], []
+    reader = Reader(path_or_model)
+    inputs, imported = convert(reader, shapes or {}, values or {})
+    stages, results, counts = imported.stages, list[Tensor](), list[Tensor]()
     problem = f"a size depends on data, at {next((x.name for x in stages.origins), '')!r}"
-    for x in imported.outputs:
+    for x, info in zip(imported.outputs, reader.model.graph.output, strict=True):
         result, *count = parts_of(stages.origins.get(x, x))
         if any(map(stages.of, (result, *count))):
             raise UnsupportedError(
                 f"{problem}, so one kernel cannot use it; use tensorc.onnx.backend"
             )
-        results.append(result)
+        results.append(_named(info.name, result, taken=results))
         counts += count
     if counts and not padded:
         raise UnsupportedError(
             f"{problem}; use tensorc.onnx.backend, or pass padded=True to get it with a count"
         )
     return inputs, results + counts
+
+
+def _named(name: str, x: Tensor, taken: Sequence[Tensor]) -> Tensor:
+    """`x` under an output's name, or a copy of it if it must keep its own."""
+    if x.name == name:
+        return x
+    if x in taken or isinstance(x.op, Placeholder) or len(x.op.outputs) > 1:
+        return elementwise(lambda element: element, x, name=name)
+    x.op.name = name
+    return x
 
 
 def convert(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import os
 from pathlib import Path
@@ -18,7 +19,7 @@ from te.dtypes import Array, DType
 from te.errors import ArgumentError
 from tensorc.onnx.errors import MissingError, ModelError
 
-Source: TypeAlias = "ModelProto | bytes | str | os.PathLike[str]"
+Source: TypeAlias = "ModelProto | bytes | str | os.PathLike[str] | io.BufferedIOBase"
 
 
 def as_dtype(code: int) -> DType:
@@ -47,6 +48,8 @@ class Reader:
                 self._stores = [self.folder.resolve(), path.resolve().parent]
             except (OSError, ValueError) as error:
                 raise ModelError(f"{name} cannot be read: {error}") from None
+        if isinstance(source, io.BufferedIOBase):
+            source = source.read()
         if isinstance(source, bytes):
             try:
                 source = ModelProto.FromString(source)
@@ -54,7 +57,8 @@ class Reader:
                 raise ModelError(f"{name} is truncated, nested too deeply, or not ONNX") from None
         if not isinstance(source, ModelProto):
             raise ArgumentError(
-                f"a model must be a path, bytes or an onnx.ModelProto, not {type(source).__name__}"
+                f"a model must be a path, a binary file, bytes or an onnx.ModelProto, "
+                f"not {type(source).__name__}"
             )
         if not source.graph.output or not source.opset_import:
             raise ModelError(f"{name} has no outputs or no opset, so it is truncated or not ONNX")

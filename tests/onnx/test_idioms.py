@@ -15,7 +15,8 @@ GELU = GATE + "m = Mul(x, g)  y = Mul(m, half)"
 
 def stage_names(body):
     constants = ", ".join(f"float {name} = {{{value}}}" for name, value in NUMBERS.items())
-    model = parse(f"g (float[7, 7] x, float[7, 7] z) => (float[] y) <{constants}> {{ {body} }}", 11)
+    body += "  r = Neg(y)"  # since the last stage takes the output's name
+    model = parse(f"g (float[7, 7] x, float[7, 7] z) => (float[] r) <{constants}> {{ {body} }}", 11)
     outputs = check_loaded(model, [floats(7, 7), np.abs(floats(7, 7))])
     return {op.name for op in operations(outputs)}
 

@@ -1,5 +1,6 @@
 """What `load` makes of a graph: its inputs, its folding, and its functions."""
 
+import io
 import subprocess
 import sys
 
@@ -226,6 +227,14 @@ def test_a_size_that_depends_on_data_is_never_silently_padded():
         model = parse(f"g (float[4] x) => (int64[] z) {{ y = NonZero(x)  z = {reader}(y) }}")
         with pytest.raises(UnsupportedError, match="one kernel cannot use it"):
             load(model, padded=True)
+
+
+def test_outputs_have_their_names_even_if_they_repeat_a_tensor():
+    model = parse("""g (float[4] x) => (float[] a, float[] b, float[] c, float[] d, int64[] e)
+        <int64[1] k = {2}> { a = Neg(x)  b = Neg(x)  c = Identity(x)  d, e = TopK(x, k) }""")
+    inputs, outputs = load(io.BytesIO(model.SerializeToString()))
+    assert [x.name for x in (*inputs, *outputs)] == list("xabcde")
+    check_loaded(model, [floats(4)])
 
 
 def test_a_data_dependent_size_of_constants_is_folded():
