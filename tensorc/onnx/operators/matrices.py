@@ -10,6 +10,7 @@ from te.ops.memories import linear_attention
 from te.tensor import Tensor
 from tensorc.onnx.converters import Node, converter
 from tensorc.onnx.errors import ModelError
+from tensorc.onnx.operators.products import split_heads
 
 _NEEDS_DECAY_AND_BETA = {
     "linear": (False, False),
@@ -30,20 +31,14 @@ def _linear_attention(node: Node) -> Sequence[Tensor]:
         raise ModelError(f"the inputs decay and beta do not suit the rule {node['update_rule']!r}")
     heads = node.get("v_num_heads") or node["kv_num_heads"]
     output, *states = linear_attention(
-        _by_heads(node.input("query"), node["q_num_heads"]),
-        _by_heads(node.input("key"), node["kv_num_heads"]),
-        _by_heads(node.input("value"), heads),
+        split_heads(node.input("query"), node["q_num_heads"]),
+        split_heads(node.input("key"), node["kv_num_heads"]),
+        split_heads(node.input("value"), heads),
         node.optional("past_state"),
-        decay=_by_heads(node.input("decay"), heads) if node.has("decay") else None,
+        decay=split_heads(node.input("decay"), heads) if node.has("decay") else None,
         beta=node.optional("beta"),
         scale=node["scale"] or None,
         all_states=node.wants(2),
     )
     batch, time, count, depth = output.shape
     return reshape(output, (batch, time, count * depth)), *states
-
-
-def _by_heads(x: Tensor, heads: int) -> Tensor:
-    if x.ndim != 3 or heads < 1:
-        raise ModelError(f"{x!r} must be (batch, time, heads × width), with {heads} heads")
-    return reshape(x, (*x.shape[:2], heads, x.shape[2] // heads))

@@ -105,12 +105,13 @@ def _rotary_embedding(node: Node) -> Tensor:
 
 def _by_head(node: Node, x: Tensor, count: str) -> Tensor:
     """`x` as (batch, heads, positions, depth). The attribute `count` says how many heads."""
-    if x.ndim == 4:
-        return x
-    if x.ndim != 3 or node[count] < 1:
-        raise ModelError(f"{x!r} needs 4 axes, or 3 and a positive {count}")
-    split = ops.reshape(x, (*x.shape[:2], node[count], x.shape[2] // node[count]))
-    return ops.transpose(split, (0, 2, 1, 3))
+    return x if x.ndim == 4 else ops.transpose(split_heads(x, node[count]), (0, 2, 1, 3))
+
+
+def split_heads(x: Tensor, heads: int) -> Tensor:
+    if x.ndim != 3 or heads < 1:
+        raise ModelError(f"{x!r} must be (batch, positions, heads × depth), with {heads} heads")
+    return ops.reshape(x, (*x.shape[:2], heads, x.shape[2] // heads))
 
 
 def _joined(x: Tensor) -> Tensor:
