@@ -17,6 +17,7 @@ from te.ops.options import at_least, per_axis
 from te.ops.patches import overlap_add
 from te.ops.phases import Landing, Phases, interleave
 from te.ops.shapes import reshape, transpose
+from te.ops.views import conformed
 from te.ops.windows import (
     Padding,
     PerAxis,
@@ -62,6 +63,7 @@ def conv(
     x = channels_first("conv", x, layout)
     weight = filter_of("conv", x, weight, weight_layout, "OI")
     groups = at_least(1, "conv", "groups", groups)
+    x = _with_channels("conv", x, weight.dims[1] * groups)
     if weight.dims[1] * groups is not x.dims[1] or (weight.dims[0] % groups).value != 0:
         raise DeclarationError(
             f"conv: in {groups} group(s), {x!r} needs a weight whose outputs are a multiple of "
@@ -102,6 +104,7 @@ def conv_transpose(
     x = channels_first(name, x, layout)
     weight = filter_of(name, x, weight, weight_layout, "IO")
     groups = at_least(1, name, "groups", groups)
+    x = _with_channels(name, x, weight.dims[0])
     if weight.dims[0] is not x.dims[1] or (groups > 1 and (x.dims[1] % groups).value != 0):
         raise DeclarationError(
             f"{name}: {x!r} needs a weight with its {x.dims[1]} channels as inputs, in "
@@ -183,3 +186,11 @@ def _landings(
             )
         landings.append(Landing(letters(x.dims[2:])[axis], size, taps, step, spacing, before))
     return landings
+
+
+def _with_channels(name: str, x: Tensor, channels: Index) -> Tensor:
+    """If the weight fixes the channels and `x` leaves them open, each call checks them."""
+    if channels.terms or not x.dims[1].terms:
+        return x
+    message = f"{name}: the weight needs {channels} channels, but got {x!r}"
+    return conformed(name, x, [x.dims[0], channels, *x.dims[2:]], message)

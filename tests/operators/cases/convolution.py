@@ -2,8 +2,9 @@ from functools import partial
 
 import numpy as np
 
+from tensorc import ShapeError
 from tests.operators import windows
-from tests.operators.table import FLOATS, INF, NAN, case, data, refusal, row
+from tests.operators.table import FLOATS, INF, NAN, array, case, data, failure, known, refusal, row
 from tests.operators.windows import conv, first, last, packed, unpacked
 
 
@@ -304,3 +305,8 @@ case(
     x=data(1, 3, 4, 5),
     weight=data(2, 2, 3, 5),
 )
+
+for _name, _weight in (("conv", array([[[2], [3]]])), ("conv_transpose", array([[[2]], [[3]]]))):
+    _open = {"w": _weight, "sizes": {"x": "ncl"}}
+    case(f"{_name}(x, w)", known([[[11.0, 16.0]]]), x=array([[[1, 2], [3, 4]]]), **_open)
+    failure(f"{_name}(x, w)", ShapeError, "needs 2 channels", x=data(1, 3, 2), **_open)
