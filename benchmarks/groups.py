@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from random import Random
 
-from benchmarks import cases, networks, opencl_peers, ours, overhead, peers, random_cases
+from benchmarks import cases, exports, networks, opencl_peers, ours, overhead, peers, random_cases
 from benchmarks.cases import conv, depthwise, matmul, matmul_by_constant
 from benchmarks.compare import Score, compare, first_against_fastest, slowest_against_fastest
 from benchmarks.model import Case, Goal, Group, Side
@@ -197,4 +197,4 @@ def all_groups(seed: int | None = None) -> list[Group]:
     """Every table of the report. A seed adds a few random shapes to each comparison."""
     comparisons = [comparison.group(seed) for comparison in COMPARISONS]
     calls = Group("overhead", overhead.COLUMNS, overhead.BENCHMARKS, each(1))
-    return [*comparisons, calls, *models.GROUPS, *table.groups()]
+    return [*comparisons, calls, *models.GROUPS, *exports.GROUPS, *table.groups()]
