@@ -56,7 +56,7 @@ class Library:
 
     def __init__(self, name: str, signatures: Mapping[str, Signature], weights_as: str | None):
         """The key "" is for a function that has the library's own name."""
-        self.name, self.prefix, self._weights_as = name, name.upper(), weights_as
+        self.name, self.prefix, self._weights_as = name, names.constant_prefix(name), weights_as
         symbols = {key: f"{name}_{key}" if key else name for key in signatures}
         public = [symbol + suffix for symbol in symbols.values() for suffix in SUFFIXES]
         public += [name + suffix for suffix in _OWN_SUFFIXES]

@@ -64,9 +64,14 @@ def check_symbols(symbols: Iterable[str]) -> None:
             raise _taken(symbol, "tensorc's own names start with tc_")
         if hasattr(system, symbol):
             raise _taken(symbol, "it would replace the C library's function")
-        if symbol in seen:
+        if symbol in seen or symbol == "workspace":
             raise _taken(symbol, "the library would declare it twice")
         seen.add(symbol)
+
+
+def constant_prefix(name: str) -> str:
+    """What the header's constants start with. <unistd.h> has taken `F_OK` and its kin."""
+    return name.upper() + "_LIB" * (len(name) == 1)
 
 
 def _taken(name: str, reason: str) -> SettingError:

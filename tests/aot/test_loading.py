@@ -81,7 +81,9 @@ def test_the_calls_that_fail_in_python_fail_in_c(tmp_path):
     functions = {f"case{n}": case.declare() for n, case in enumerate(cases)}
     make(tensorc.export_library(functions, tmp_path), "libnet.so", flags=["-O0"])
     for name, case in zip(functions, cases, strict=True):
-        with pytest.raises(case.fails[0]):
+        # Sizes whose product overflows are too large, before it is known whether they would fit.
+        is_vast = any(x.dtype == "int64" and x.max(initial=0) >= 2**31 for x in case.arrays)
+        with pytest.raises((case.fails[0], *[tensorc.AllocationError] * is_vast)):
             tensorc.load(tmp_path, name)(*case.arrays)
 
 

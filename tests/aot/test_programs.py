@@ -165,6 +165,13 @@ def test_users_names_stay_text(tmp_path):
         run("g++", "-Wall", "-Werror", "-fsyntax-only", "-include", "cerrno", "-x", "c++", header)
 
 
+@pytest.mark.parametrize("name", ["f", "kernel", "status", "Model_2"])
+def test_names_that_look_taken_are_free(tmp_path, name):
+    x = te.placeholder((te.var("sizes"),), name=name)
+    make(tensorc.export([x], x + 1, tmp_path, name), f"{name}_example", flags=["-O0"])
+    assert run(tmp_path / f"{name}_example", 2) == "add = 1, 1\n"
+
+
 @system_tools
 def test_cmake_builds_it_inside_another_project(tmp_path):
     project = tmp_path / "my project"
