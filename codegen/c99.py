@@ -10,11 +10,10 @@ from te.dtypes import FLOAT32, UINT32
 
 
 class C99Dialect(Dialect):
+    can_prefetch = False
+
     def array(self, element: Type, name: str, size: int) -> str:
         return f"{element} {name}[{max(size, 1)}];"
-
-    def prefetch(self, element: str) -> str:
-        return f"/* {element} is needed soon */"
 
     def _not_finite(self, value: float, suffix: str) -> str:
         """From its bits, since a freestanding compiler has no <math.h>."""

@@ -22,6 +22,7 @@ class Dialect:
     """
 
     index_type = "int64_t"
+    can_prefetch = True
     _lowest: Mapping[int, str] = {4: "INT32_MIN", 8: "INT64_MIN"}
 
     def __init__(self, machine: Machine):

@@ -76,7 +76,7 @@ class Printer:
                 case ir.FreeRegisters():
                     self.print.prelude.frees_registers = True
                     scope.lines.append("TC_FREE_REGISTERS();")
-                case Prefetch(load):
+                case Prefetch(load) if self.dialect.can_prefetch:
                     name, offset = self.print.address(scope, Access.of(load), "")
                     scope.lines.append(self.dialect.prefetch(f"{name}[{offset}]"))
         return scope

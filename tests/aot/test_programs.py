@@ -172,6 +172,15 @@ def test_names_that_look_taken_are_free(tmp_path, name):
     assert run(tmp_path / f"{name}_example", 2) == "add = 1, 1\n"
 
 
+def test_c99_leaves_out_prefetches(tmp_path):
+    x = te.placeholder((64, 64), name="x")
+    y = te.compute((128, 64), lambda i, j: x[i // 2, j] + 1, name="y")
+    schedule = tensorc.Schedule(y)
+    schedule[y].prefetch(x, schedule[y].axes[0], 4)
+    tensorc.export([x], y, tmp_path, target="c99", schedule=schedule)
+    assert run(make(tmp_path, "net_example") / "net_example") == "y = 1, 1, 1, 1, ...\n"
+
+
 @system_tools
 def test_cmake_builds_it_inside_another_project(tmp_path):
     project = tmp_path / "my project"
