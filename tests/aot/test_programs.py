@@ -172,6 +172,13 @@ def test_names_that_look_taken_are_free(tmp_path, name):
     assert run(tmp_path / f"{name}_example", 2) == "add = 1, 1\n"
 
 
+def test_empty_tensors_compile_without_warnings(tmp_path):
+    x = te.placeholder((0, 2), name="x")
+    tensorc.export([x], [ops.var(x, 0), -x], tmp_path, threads="none")
+    variance, negated = tensorc.load(make(tmp_path))(np.zeros((0, 2), "float32"))
+    assert np.isnan(variance).tolist() == [True, True] and negated.shape == (0, 2)
+
+
 def test_c99_leaves_out_prefetches(tmp_path):
     x = te.placeholder((64, 64), name="x")
     y = te.compute((128, 64), lambda i, j: x[i // 2, j] + 1, name="y")
