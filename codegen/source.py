@@ -65,14 +65,19 @@ def render(name: str, /, **values: object) -> str:
     return wrap(_templates().get_template(f"{name}.c.jinja").render(values))
 
 
-@cache
-def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+def templates_beside(module_file: str) -> jinja2.Environment:
+    """Those in the folder `templates` next to a module."""
+    return jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(module_file).parent / "templates"),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = templates_beside(__file__)
     templates.globals["intrinsics"] = intrinsics
     return templates

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 
 from codegen.names import Names
+from codegen.source import templates_beside
 from codegen.wrapping import wrap
 from te.index import MAX_SIZE, Index
 from te.signature import Signature
@@ -125,16 +125,11 @@ class Library:
 
 @cache
 def _templates() -> jinja2.Environment:
-    templates = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    )
+    templates = templates_beside(__file__)
     templates.filters |= {"as_string": names.as_string, "comment": names.as_comment, "wrap": wrap}
     templates.globals |= {
         "MAX_SIZE": MAX_SIZE,
+        "Status": statuses.Status,
         "FIRST_SHAPE_ERROR": statuses.FIRST_SHAPE_ERROR,
         "FIRST_INDEX_ERROR": statuses.FIRST_INDEX_ERROR,
     }
