@@ -84,8 +84,7 @@ def _export(
 ) -> Path:
     if unknown := options.keys() - Options.__annotations__.keys():
         raise ArgumentError(f"an export has no option {min(unknown)!r}")
-    if not isinstance(folder, str | os.PathLike) or folder == "":
-        raise ArgumentError(f"the folder of an export must be a path, but is {folder!r}")
+    path = folders.as_path(folder)
     if (weights := options.get("weights")) not in (None, *WEIGHTS):
         raise SettingError(f"weights must be one of {WEIGHTS}, but is {weights!r}")
     names.check_library_name(name)
@@ -96,7 +95,6 @@ def _export(
         fill = partial(opencl.fill, target=target if isinstance(target, OpenCL) else OpenCL())
     else:
         fill = partial(Cpu(target, threads, cores).fill)
-    path = Path(folder)
     folders.check_destination(path, name)  # before the long work too
 
     library = Library(name, {key: Signature(*x[:2]) for key, x in functions.items()}, weights)

@@ -17,12 +17,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from te.errors import ArgumentError
 from tensorc.aot.errors import ExportError
 
 MANIFEST = "tensorc.json"
 _FORMAT = "tensorc export 1"
 
 Contents = Sequence[bytes | memoryview]  # in parts, since weights are too large to copy
+
+
+def as_path(folder: object) -> Path:
+    """An empty one is likelier an unset variable than a wish for the current folder."""
+    if not isinstance(folder, str | os.PathLike) or folder == "":
+        raise ArgumentError(f"the folder of an export must be a path, but is {folder!r}")
+    return Path(folder)
 
 
 def checksum(contents: Contents) -> str:
@@ -79,7 +87,7 @@ def write(folder: Path, files: Mapping[str, Contents], description: Mapping[str,
 def _create(folder: Path, files: Mapping[str, Contents], manifest: dict[str, Any]) -> bool:
     """False if another process has made the folder meanwhile."""
     folder.parent.mkdir(parents=True, exist_ok=True)
-    with _staging(folder.parent) as staging:
+    with _staging(folder.parent / f".tensorc-{secrets.token_hex(6)}") as staging:
         _fill(staging, {**files, MANIFEST: _encoded(manifest)})
         try:
             staging.rename(folder)
@@ -102,7 +110,7 @@ def _update(folder: Path, files: Mapping[str, Contents], manifest: dict[str, Any
     obsolete = [name for name in before if name not in after and found[name] in before[name]]
     either = {name: before.get(name, []) + after.get(name, []) for name in sorted(found)}
     unfinished = {"format": _FORMAT, "name": manifest["name"], "files": either}
-    with _staging(folder) as new, _staging(folder) as old:
+    with _staging(folder / ".tensorc-new") as new, _staging(folder / ".tensorc-old") as old:
         _fill(new, {name: files[name] for name in changed})
         _fill(new, {MANIFEST: _encoded(manifest), ".unfinished": _encoded(unfinished)})
         had_manifest = (folder / MANIFEST).exists()
@@ -124,15 +132,16 @@ def _update(folder: Path, files: Mapping[str, Contents], manifest: dict[str, Any
 
 @contextmanager
 def _undone_on_error(moves: Sequence[tuple[Path, Path]]) -> Iterator[None]:
-    done = []
+    begun = []
     try:
         for source, target in moves:
+            begun.append((source, target))  # first, since Ctrl-C can come right after the move
             os.replace(source, target)
-            done.append((source, target))
         yield
     except BaseException:
-        for source, target in reversed(done):
-            os.replace(target, source)
+        for source, target in reversed(begun):
+            if not os.path.lexists(source):
+                os.replace(target, source)
         raise
 
 
@@ -161,9 +170,9 @@ def _fill(folder: Path, files: Mapping[str, Contents]) -> None:
 
 
 @contextmanager
-def _staging(parent: Path) -> Iterator[Path]:
+def _staging(staging: Path) -> Iterator[Path]:
     """Unlike a temporary folder it has the usual permissions, since it may become the export."""
-    staging = parent / f".tensorc-{secrets.token_hex(6)}"
+    shutil.rmtree(staging, ignore_errors=True)  # what an export that was killed has left
     staging.mkdir()
     try:
         yield staging

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import os
 import shlex
+import struct
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -26,15 +27,18 @@ from te.signature import Signature
 from te.sizes import GivenSize
 from te.tensor import Placeholder, Tensor
 from tensorc.aot.errors import ExportError
-from tensorc.aot.folder import MANIFEST, read_manifest
+from tensorc.aot.folder import MANIFEST, as_path, read_manifest
 from tensorc.aot.statuses import error_type
 
 _Pointer, _Size = ctypes.c_void_p, ctypes.c_int64
+_ELF_HEADER, _ELF_64_LITTLE = struct.Struct("<6s34xQ10xHH"), b"\x7fELF\x02\x01"
 
 
 def load(folder: str | os.PathLike[str], function: str | None = None) -> Kernel:
     """A function of the export in `folder`, which `make` has built. No compiler is needed."""
-    path = Path(folder)
+    path = as_path(folder)
+    if not path.is_dir():
+        raise ExportError(f"{path} cannot be loaded, since it is not a folder")
     manifest = read_manifest(path)
     if manifest is None or "functions" not in manifest:
         problem = "is unfinished" if manifest else f"has no {MANIFEST} that this tensorc wrote"
@@ -57,6 +61,8 @@ def _open(folder: Path, manifest: Mapping[str, Any]) -> ctypes.CDLL:
     file, make = folder / f"lib{manifest['name']}.so", f"`make -C {shlex.quote(str(folder))}`"
     if not file.exists():
         raise ExportError(f"{file} has not been built; run {make}")
+    if _is_cut_short(file):
+        raise ExportError(f"{file} is cut short; copy it again, or remove it and run {make}")
     # A path that was loaded before would give the old code, even if the file has been built anew.
     with tempfile.TemporaryDirectory() as scratch:
         link = Path(scratch, file.name)
@@ -71,6 +77,14 @@ def _open(folder: Path, manifest: Mapping[str, Any]) -> ctypes.CDLL:
     if identity().decode() != manifest["id"]:
         raise ExportError(f"{file} was built from an earlier export; run {make}")
     return library
+
+
+def _is_cut_short(file: Path) -> bool:
+    """Loading such a file ends the process. A whole ELF file ends with its table of sections."""
+    with file.open("rb") as stream:
+        header = stream.read(_ELF_HEADER.size).ljust(_ELF_HEADER.size, b"\0")
+    kind, table, entry_bytes, entries = _ELF_HEADER.unpack(header)
+    return bool(kind == _ELF_64_LITTLE and file.stat().st_size < table + entry_bytes * entries)
 
 
 class _Exported:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 
 from codegen.names import Names
 from te.errors import SettingError
+from te.index import Kind
 
 _MAX_NAME = 64
 _MAX_TEXT = 1000  # characters; C99 promises strings of 4,095 bytes
@@ -25,6 +26,14 @@ _MACROS = """
     I EOF L_ctermid L_tmpnam NULL P_tmpdir assert errno linux math_errhandling noreturn offsetof
     sched_priority stderr stdin stdout unix
 """.split()  # noqa: SIM905
+# What the system's headers define and its libraries do not. A parameter may have these names.
+_DECLARED = """
+    BUFSIZ FILE INFINITY NAN fd_mask fd_set fpclassify iscanonical iseqsig isfinite isgreater
+    isgreaterequal isless islessequal islessgreater isnormal issignaling issubnormal isunordered
+    iszero jmp_buf signbit u_char u_int u_long u_short uint ulong unreachable ushort va_arg va_copy
+    va_end va_list va_start
+""".split()  # noqa: SIM905
+_INDEX_FUNCTIONS = [f"index_{kind.name.lower()}" for kind in Kind if kind > Kind.PRODUCT]
 # `NAME.h` or `libNAME.a` would hide the system's, or CMake keeps the target's name for itself.
 _FILES = """
     alloca complex ctype endian features fenv inttypes limits locale math pthread sched stdalign
@@ -58,13 +67,13 @@ def check_symbols(symbols: Iterable[str]) -> None:
     """These must be free to be declared, once each, in any program."""
     seen, system = set(), ctypes.CDLL(None)
     for symbol in symbols:
-        if symbol in _KEYWORDS or symbol in _MACROS or symbol.endswith("_t"):
+        if symbol in (*_KEYWORDS, *_MACROS, *_DECLARED) or symbol.endswith("_t"):
             raise _taken(symbol, "it means something else in C or C++")
         if re.match(r"tc($|_)", symbol, re.IGNORECASE):
             raise _taken(symbol, "tensorc's own names start with tc_")
         if hasattr(system, symbol):
             raise _taken(symbol, "it would replace the C library's function")
-        if symbol in seen or symbol == "workspace":
+        if symbol in seen or symbol in ("workspace", *_INDEX_FUNCTIONS):
             raise _taken(symbol, "the library would declare it twice")
         seen.add(symbol)
 

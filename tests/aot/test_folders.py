@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -111,6 +112,25 @@ def test_a_failure_is_undone_and_a_crash_is_repaired(tmp_path, monkeypatch, afte
     assert len(list(folder.iterdir())) == len(wanted)
 
 
+@pytest.mark.parametrize("after", [2, 8])
+def test_an_interrupt_is_undone_and_what_a_kill_leaves_is_removed(tmp_path, monkeypatch, after):
+    before = contents(export(tmp_path))
+    real, calls = os.replace, []
+
+    def replace(source, target):
+        real(source, target)
+        calls.append(target)
+        if len(calls) == after:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(os, "replace", replace)
+        patch.setattr(shutil, "rmtree", lambda *_, **__: None)  # as if it were killed there
+        export(tmp_path, scale=3, threads="none")
+    assert contents(tmp_path) == before and len(os.listdir(tmp_path)) > len(before)
+    assert sorted(os.listdir(export(tmp_path))) == list(before)
+
+
 def test_a_failed_export_makes_no_folder(tmp_path):
     x, other = te.placeholder((4,), name="x"), te.placeholder((4,), name="other")
     with pytest.raises(tensorc.DeclarationError):
@@ -137,6 +157,7 @@ def test_a_folder_holds_one_export(tmp_path):
 
 BAD_NAMES = ["", "my net", "2d", "a-b", "../up", "größe", "a__b", "x" * 65, "net\n", None, "int"]
 BAD_NAMES += ["class", "main", "tanh", "free", "stdio", "m", "tc_run", "size_t", "all", "errno"]
+BAD_NAMES += ["isfinite", "uint", "index_min"]
 
 
 @pytest.mark.parametrize("name", BAD_NAMES)

@@ -104,7 +104,13 @@ def test_a_library_is_never_older_than_its_folder(tmp_path):
             tensorc.load(tmp_path)
         kernels.append(tensorc.load(make(tmp_path, "libnet.so")))
     assert [kernel(np.float32(1)) for kernel in kernels] == [2, 3]
-    (tmp_path / "libnet.so").unlink()
-    (tmp_path / "libnet.so").write_bytes(b"not a library")
-    with pytest.raises(tensorc.ExportError, match="not for this machine"):
-        tensorc.load(tmp_path)
+    half = (file := tmp_path / "libnet.so").read_bytes()[: file.stat().st_size // 2]
+    for data, problem in ((b"not a library", "not for this machine"), (half, "cut short")):
+        file.unlink()
+        file.write_bytes(data)
+        with pytest.raises(tensorc.ExportError, match=problem):
+            tensorc.load(tmp_path)
+    with pytest.raises(tensorc.ExportError, match="is not a folder"):
+        tensorc.load(file)
+    with pytest.raises(tensorc.ArgumentError, match="must be a path"):
+        tensorc.load(None)

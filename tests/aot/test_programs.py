@@ -165,7 +165,7 @@ def test_users_names_stay_text(tmp_path):
         run("g++", "-Wall", "-Werror", "-fsyntax-only", "-include", "cerrno", "-x", "c++", header)
 
 
-@pytest.mark.parametrize("name", ["f", "kernel", "status", "Model_2"])
+@pytest.mark.parametrize("name", ["f", "kernel", "status", "Model_2", "pool", "prepare"])
 def test_names_that_look_taken_are_free(tmp_path, name):
     x = te.placeholder((te.var("sizes"),), name=name)
     make(tensorc.export([x], x + 1, tmp_path, name), f"{name}_example", flags=["-O0"])
