@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import zipfile
-import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -32,15 +31,22 @@ def unique_names(tensors: Sequence[Tensor]) -> list[str]:
     return names
 
 
-def read_inputs(words: Sequence[str], inputs: Sequence[Tensor], *, casts: bool) -> list[Array]:
-    """Each word is `name=file.npy`, a .npy for the next input that is not named, or a .npz."""
+def read_inputs(
+    words: Sequence[str], inputs: Sequence[Tensor], *, casts: bool, output: Path | None = None
+) -> list[Array]:
+    """Each word is `name=file.npy`, a .npy for the next input that is not named, or a .npz.
+
+    None may be the file `output`, which is going to be replaced.
+    """
     names = unique_names(inputs)
     tensors = dict(zip(names, inputs, strict=True))
     pairs: list[tuple[str, Array]] = []
     unnamed: list[Array] = []
     for word in words:
-        name, _, file = ("", "", word) if os.path.exists(word) else word.rpartition("=")
-        arrays = _read(Path(file).expanduser())
+        name, file = _name_and_file(word, names)
+        arrays = _read(file)
+        if output and output.exists() and output.samefile(file):
+            raise ClickException(f"the output {output} would replace an input; name another file")
         if name and len(arrays) != 1:
             raise ClickException(f"{file} holds {len(arrays)} arrays, but {name!r} is one")
         for key, array in arrays.items():
@@ -59,6 +65,16 @@ def read_inputs(words: Sequence[str], inputs: Sequence[Tensor], *, casts: bool) 
     return [_as_input(given[name], x, casts) for name, x in tensors.items()]
 
 
+def _name_and_file(word: str, names: Sequence[str]) -> tuple[str, Path]:
+    """Both a name and a path may have `=` in them, as `x=runs/rate=2/x.npy` has."""
+    splits = [("", word), *((word[:n], word[n + 1 :]) for n, x in enumerate(word) if x == "=")]
+    choices = [(name, os.path.expanduser(file)) for name, file in splits if file]
+    name, file = max(
+        choices, key=lambda x: (os.path.exists(x[1]), x[0] in names), default=("", word)
+    )
+    return name, Path(file)
+
+
 def _is_positional(key: str) -> bool:
     """Whether it is from a .npy file, or is what `np.savez` calls an array with no name."""
     return not key or (key.startswith("arr_") and key[4:].isdecimal())
@@ -73,7 +89,9 @@ def _read(path: Path) -> dict[str, Array]:
             arrays = dict(loaded)
     except OSError as error:
         raise ClickException(f"{path} cannot be read: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error):
+    except MemoryError:
+        raise
+    except Exception:  # a damaged file can fail in NumPy, zipfile, zlib or Python's tokenizer
         arrays = {"": None}
     if not all(isinstance(array, np.ndarray) for array in arrays.values()):
         raise ClickException(f"{path} is not a whole .npy or .npz file of numbers; use np.save")
@@ -81,17 +99,18 @@ def _read(path: Path) -> dict[str, Array]:
 
 
 def _as_input(array: Array, tensor: Tensor, casts: bool) -> Array:
-    if array.dtype == np.dtype("V2") and dtypes.is_bfloat16(tensor.dtype):
-        return array.view(tensor.dtype)  # as np.save writes it
+    if array.dtype == np.dtype("V2"):
+        array = array.view(dtypes.as_dtype("bfloat16"))  # as np.save writes it
     if array.dtype.name == tensor.dtype.name:
         return array
-    is_numeric = array.dtype.kind in "biuf"
+    is_numeric = array.dtype.kind in "biuf" or dtypes.is_bfloat16(array.dtype)
     if not casts or not is_numeric:
         hint = "; pass --cast to convert it" * is_numeric
         raise ClickException(f"{tensor.name!r} must be {tensor.dtype}, but is {array.dtype}{hint}")
     with np.errstate(all="ignore"):
         converted = array.astype(tensor.dtype)
-    if not dtypes.is_float(tensor.dtype) and not np.array_equal(converted, array):
+    kept = np.isfinite if dtypes.is_float(tensor.dtype) else np.asarray  # floats may be rounded
+    if not np.array_equal(kept(converted), kept(array)):
         raise ClickException(f"{tensor.name!r} has values that {tensor.dtype} cannot hold")
     return converted
 
@@ -103,11 +122,14 @@ def check_output(path: Path, count: int) -> None:
         raise ClickException(f"{path} can hold only one of the {count} outputs; name a .npz file")
     if not path.parent.is_dir():
         raise ClickException(f"{path} cannot be written, since there is no folder {path.parent}")
+    if path.is_dir():
+        raise ClickException(f"{path} cannot be written, since it is a folder")
 
 
 def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:
     """The file appears whole. `np.savez` would take some names for its own options."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    target = Path(os.path.realpath(path))  # so that a link stays one
+    partial = target.with_name(f".tensorc-{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
             if path.suffix.lower() == ".npy":
@@ -117,7 +139,7 @@ def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:
                     for name, array in arrays.items():
                         with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                             np.save(member, array)
-        partial.replace(path)
+        partial.replace(target)
     except OSError as error:
         raise ClickException(f"{path} cannot be written: {error.strerror or error}") from None
     finally:
@@ -126,13 +148,7 @@ def write_outputs(path: Path, arrays: Mapping[str, Array]) -> None:
 
 def made_up(inputs: Sequence[Tensor], shapes: Mapping[str, Shape]) -> list[Array]:
     """Standard normal floats, and otherwise zeros, which are valid as indices."""
-    sizes = {size for tensor in inputs for extent in tensor.dims for size in extent.vars}
-    known = dict.fromkeys([*(x.name for x in inputs), *sorted(size.name for size in sizes)])
-    if unknown := [name for name in shapes if name not in known]:
-        raise ClickException(f"--shape names {unknown[0]!r}, but there are only {', '.join(known)}")
-    values: dict[Var, int] = {
-        size: n for size in sizes if isinstance(n := shapes.get(size.name), int)
-    }
+    values = _sizes_from(shapes, inputs)
     random, arrays = np.random.default_rng(0), []
     for tensor in inputs:
         missing = sorted(x.name for n in tensor.dims for x in n.vars if x not in values)
@@ -152,6 +168,27 @@ def made_up(inputs: Sequence[Tensor], shapes: Mapping[str, Shape]) -> list[Array
             ) from None
         arrays.append(np.asarray(data).astype(tensor.dtype))
     return arrays
+
+
+def _sizes_from(shapes: Mapping[str, Shape], inputs: Sequence[Tensor]) -> dict[Var, int]:
+    """Those that are named, and those that are an extent of an input whose shape is given."""
+    sizes = {size for tensor in inputs for extent in tensor.dims for size in extent.vars}
+    tensors = [x.name for x in inputs]
+    known = dict.fromkeys([*tensors, *sorted(size.name for size in sizes)])
+    for name, shape in shapes.items():
+        if name not in known:
+            raise ClickException(f"--shape names {name!r}, but there are only {', '.join(known)}")
+        if name not in tensors and not isinstance(shape, int):
+            raise ClickException(f"--shape gives {shape} for {name!r}, which is one size")
+    values = {size: n for size in sizes if isinstance(n := shapes.get(size.name), int)}
+    lone = {size.index: size for size in sizes}
+    for tensor in inputs:
+        shape = shapes.get(tensor.name, ())
+        extents = (shape,) if isinstance(shape, int) else shape
+        for extent, value in zip(tensor.dims, extents, strict=False):  # the call checks the rank
+            if extent in lone and (first := values.setdefault(lone[extent], value)) != value:
+                raise ClickException(f"--shape gives both {first} and {value} for {extent}")
+    return values
 
 
 def summary(name: str, array: Array) -> dict[str, Any]:

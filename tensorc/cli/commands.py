@@ -50,17 +50,17 @@ def compile_(
     source: Source, folder: str | None, name: str | None, as_json: bool, **how: Any
 ) -> None:
     """Export SOURCE as a folder of C, which make builds."""
+    from tensorc.aot.folder import as_path, read_manifest
+
     source.refuse_shapes()
     name = _library_name(source.name) if name is None else name
-    path = Path(name if folder is None else folder)
+    path = as_path(name if folder is None else folder)
     with progress(f"Reading {source.text}") as say:
         functions = source.declarations()
         if lone := functions.get(""):
             tensorc.export(*lone[:2], path, name, schedule=lone.schedule, progress=say, **how)
         else:
             tensorc.export_library(functions, path, name, progress=say, **how)
-    from tensorc.aot.folder import read_manifest
-
     manifest = read_manifest(path) or {}
     symbols = [function["symbol"] for function in manifest["functions"].values()]
     result = {
@@ -105,7 +105,7 @@ def run(
     source.refuse_shapes()
     with progress(f"Reading {source.text}") as say:
         declared, build = _open(source, **how)
-        given = arrays.read_inputs(files, declared.inputs, casts=casts)
+        given = arrays.read_inputs(files, declared.inputs, casts=casts, output=output)
         if output:
             arrays.check_output(output, len(declared.outputs))
         say("Compiling")

@@ -104,15 +104,18 @@ def target(names: Sequence[str], *, takes_several: bool = False) -> Decorator:
         )
         @wraps(command)
         def wrapper(chosen: Sequence[str], device: Any, family: Any, **others: Any) -> None:
+            chosen = list(dict.fromkeys(chosen))
             if len(chosen) > 1 and not takes_several:
                 raise click.UsageError("give one --target")
-            if list(chosen) == ["opencl"] or (not chosen and (device or family)):
+            if len(chosen) > 1 and not all(name.startswith("x86-64") for name in chosen):
+                raise click.UsageError("give one --target, or several variants of x86-64")
+            if chosen == ["opencl"] or (not chosen and (device or family)):
                 index = int(device) if device and device.isdecimal() else device
                 command(target=tensorc.OpenCL(index, family=family), **others)
             elif device or family:
                 raise click.UsageError("--device and --family are for --target opencl")
             else:
-                command(target=list(chosen) if chosen[1:] else (*chosen, "c")[0], **others)
+                command(target=chosen if chosen[1:] else (*chosen, "c")[0], **others)
 
         return wrapper
 

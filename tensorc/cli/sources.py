@@ -17,7 +17,6 @@ from click import ClickException
 
 import tensorc
 from te.signature import as_tensors
-from te.tensor import Tensor
 from tensorc.packages import PACKAGES
 
 if TYPE_CHECKING:
@@ -112,17 +111,19 @@ class Source:
                 listed = ", ".join(own) or "none"
                 raise ClickException(f"{self.path} has no function {self.name!r}; it has {listed}")
             result = function(**self.keywords)
-        several = result if isinstance(result, Mapping) and result else {"": result}
-        return {key: self._as_declaration(value) for key, value in several.items()}
+        if not isinstance(result, Mapping) or not result:
+            return {"": self._as_declaration(result)}
+        if not all(isinstance(key, str) and key for key in result):
+            raise ClickException(f"the keys {list(result)} of {self.text} must be functions' names")
+        return {key: self._as_declaration(value) for key, value in result.items()}
 
     def _as_declaration(self, result: Any) -> Declaration:
-        if not isinstance(result, tuple | list) or len(result) not in (2, 3):
-            given = (
-                repr(result) if result is None or isinstance(result, Tensor) else "another thing"
-            )
-            raise ClickException(f"{self.text} must return {_RETURNS}, but returned {given}")
-        as_tensors(result[0], "inputs"), as_tensors(result[1], "outputs")
-        return Declaration(*result)
+        if isinstance(result, tuple | list) and len(result) in (2, 3):
+            declaration = Declaration(*result)
+            if isinstance(declaration.schedule, tensorc.Schedule | None):
+                as_tensors(declaration.inputs, "inputs"), as_tensors(declaration.outputs, "outputs")
+                return declaration
+        raise ClickException(f"{self.text} must return {_RETURNS}, but returned {_outline(result)}")
 
 
 def parse_shape(text: str) -> Shape:
@@ -139,7 +140,7 @@ def parse_value(text: str) -> Any:
     """A Python literal, or else the text itself."""
     try:
         return ast.literal_eval(text)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, TypeError, ValueError):
         return {"true": True, "false": False}.get(text, text)
 
 
@@ -150,6 +151,13 @@ def by_name(pairs: Sequence[tuple[str, Any]], what: str) -> dict[str, Any]:
             raise ClickException(f"{what} {name!r} is given twice")
         named[name] = value
     return named
+
+
+def _outline(value: object) -> str:
+    """Its type, or for a sequence those of its items, as in `(list, Tensor)`."""
+    if isinstance(value, tuple | list):
+        return f"({', '.join(type(item).__name__ for item in value)})"
+    return "None" if value is None else f"a value of type {type(value).__name__}"
 
 
 def _is_defined_in(value: object, module: ModuleType) -> bool:

@@ -15,7 +15,7 @@ from click.testing import CliRunner
 
 import tensorc
 from tensorc.cli.commands import main
-from tests.aot.support import make
+from tests.aot.support import contents, make
 
 MODEL = """\
 # Größen in Zeilen
@@ -40,6 +40,21 @@ def forgetful():
 
 def needy(width):
     return layer(width)
+
+def flat():
+    inputs, output = layer()
+    return [*inputs, output]
+
+def numbered():
+    return {0: layer(), 1: layer()}
+
+def blank():
+    return {"": layer(), "other": layer()}
+
+def rows():
+    n = te.var("n")
+    x, y = te.placeholder((n, 3), name="x"), te.placeholder((n, 1), name="y")
+    return [x, y], x + y
 """
 X, B = np.float32([[1, -2, 3], [4, 5, -6]]), np.float32([1, 1, 1])
 Y = np.maximum(X + B, 0)
@@ -57,6 +72,8 @@ def files(tmp_path, monkeypatch):
         }"""
     onnx.save(onnx.parser.parse_model(text), "my-model.onnx")
     np.save("x.npy", X), np.save("b.npy", B), np.save("wide.npy", X.astype("float64"))
+    Path("rate=2").mkdir(), np.save("rate=2/x.npy", X)
+    np.save("brain.npy", X.astype(ml_dtypes.bfloat16)), np.save("huge.npy", X * np.float64(1e300))
     np.savez("named.npz", b=B, x=X), np.savez_compressed("unnamed.npz", X, B)
 
 
@@ -71,6 +88,9 @@ def tensorc_(line):
     [
         "model.py:layer x.npy b.npy",
         "model.py:layer b.npy x=x.npy",
+        "model.py:layer rate=2/x.npy b.npy",
+        "model.py:layer b.npy x=rate=2/x.npy",
+        "model.py:layer brain.npy b.npy --cast",
         "model.py:layer named.npz",
         "model.py:layer unnamed.npz",
         "model.py:layer wide.npy b.npy --cast",
@@ -84,6 +104,23 @@ def test_run(line):
     (output,) = tensorc_(f"run {line} -o y.npy --json")["outputs"]
     np.testing.assert_array_equal(np.load("y.npy"), Y)
     assert (output["shape"], output["max"], output["mean"]) == ([2, 3], 6, pytest.approx(Y.mean()))
+
+
+@pytest.mark.parametrize(
+    "line", ["x.npy b.npy -o x.npy", "b.npy x=x.npy -o link.npy", "named.npz -o ./named.npz"]
+)
+def test_run_never_replaces_an_input(line):
+    Path("link.npy").symlink_to("x.npy")
+    before = contents(Path())
+    result = CliRunner().invoke(main, f"run model.py:layer {line}".split())
+    assert result.exit_code == 1 and "would replace an input" in result.stderr
+    assert contents(Path()) == before
+
+
+def test_run_replaces_an_earlier_output_through_a_link():
+    Path("y.npy").symlink_to("wide.npy")
+    tensorc_("run model.py:layer named.npz -o y.npy")
+    np.testing.assert_array_equal(np.load("wide.npy"), Y)
 
 
 def test_run_keeps_every_name_and_type():
@@ -131,6 +168,8 @@ def test_bench():
     assert [step["shape"] for step in result["steps"]] == [[10, 3]]
     text = tensorc_("bench my-model.onnx named.npz --seconds 0")
     assert "GFLOP/s" in text and "of 3 calls" in text
+    result = tensorc_("bench model.py:rows --shape x=5,3 --runs 1 --json")
+    assert result["steps"][0]["shape"] == [5, 3]
 
 
 def test_show():
@@ -156,6 +195,10 @@ def test_devices():
         ("show model.py:other", "it has layer, pair, broken"),
         ("show model.py:broken", "model.py:16: DeclarationError: reshape"),
         ("show model.py:forgetful", "but returned None"),
+        ("show model.py:flat loops", "but returned (Tensor, Tensor, Tensor)"),
+        ("show model.py:numbered", "must be functions' names"),
+        ("compile model.py:blank", "must be functions' names"),
+        ("show model.py:layer --arg width={[]:1}", "model.py:7:"),
         ("show model.py:needy", "pass arguments as --arg"),
         ("show model.py:pair", "choose one with --function"),
         ("show model.py:layer --shape n=4", "with --arg"),
@@ -175,11 +218,19 @@ def test_devices():
         ("run model.py:layer gone.npy b.npy", "gone.npy cannot be read"),
         ("run model.py:layer model.py b.npy", "not a whole .npy"),
         ("run model.py:layer cut.npy b.npy", "not a whole .npy"),
+        ("run model.py:layer header.npy b.npy", "not a whole .npy"),
+        ("run model.py:layer rate=2/gone.npy b.npy", "rate=2/gone.npy cannot be read"),
+        ("run model.py:layer x=gone.npy b.npy", "Error: gone.npy cannot be read"),
+        ("run model.py:layer huge.npy b.npy --cast", "values that float32 cannot hold"),
         ("run model.py:layer named.npz -o y.txt", "must be a .npy or .npz"),
         ("run model.py:layer named.npz -o no/y.npy", "there is no folder no"),
         ("run . named.npz", "export to it first"),
         ("bench model.py:layer", "--shape n=1"),
         ("bench model.py:layer --shape m=1", "--shape names 'm'"),
+        ("bench model.py:layer --shape n=2,3", "which is one size"),
+        ("bench model.py:layer --shape n=5 --shape x=2,3", "both 5 and 2 for n"),
+        ("compile model.py:layer --output=", "must be a path"),
+        ("compile model.py:layer -t c -t opencl", "several variants of x86-64"),
         ("compile model.py:layer --name int", "means something else"),
         ("compile model.py:layer -o .", "main.c was not written by an export"),
         ("compile model.py:layer -t arm", "'aarch64'"),
@@ -190,6 +241,7 @@ def test_a_mistake_is_one_message(line, message):
     Path("syntax.py").write_text("x = 1\ndef (")
     Path("utf16.py").write_text(MODEL, "utf-16")
     Path("cut.npy").write_bytes(Path("x.npy").read_bytes()[:-4])
+    Path("header.npy").write_bytes(Path("x.npy").read_bytes().replace(b"3)", b"3,"))
     Path("main.c").write_text("mine")
     result = CliRunner().invoke(main, line.split(), catch_exceptions=False)
     assert result.exit_code != 0 and result.stdout == ""
