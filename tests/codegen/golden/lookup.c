@@ -13,7 +13,7 @@ typedef struct {
     int status;
 } tc_context;
 
-static inline void tc_report(tc_context *context, int status) {
+static inline __attribute__((unused)) void tc_report(tc_context *context, int status) {
     __atomic_store_n(&context->status, status, __ATOMIC_RELAXED);
 }
 
