@@ -17,7 +17,7 @@ from te.index import Var
 from te.signature import shape_of
 from te.tensor import Tensor
 from te.text import show_shape
-from tensorc.cli.sources import Shape, by_name
+from tensorc.cli.sources import Shape, by_name, parse_value
 
 
 def unique_names(tensors: Sequence[Tensor]) -> list[str]:
@@ -44,11 +44,9 @@ def read_inputs(
     unnamed: list[Array] = []
     for word in words:
         name, file = _name_and_file(word, names)
-        arrays = _read(file)
+        arrays = {"": _read_one(file)} if name else _read(file)
         if output and output.exists() and output.samefile(file):
             raise ClickException(f"the output {output} would replace an input; name another file")
-        if name and len(arrays) != 1:
-            raise ClickException(f"{file} holds {len(arrays)} arrays, but {name!r} is one")
         for key, array in arrays.items():
             if name or key in names or not _is_positional(key):
                 pairs.append((name or key, array))
@@ -63,6 +61,23 @@ def read_inputs(
         raise ClickException(f"{count} arrays were given, but the inputs are: {wanted or 'none'}")
     given.update(zip([name for name in names if name not in given], unnamed, strict=True))
     return [_as_input(given[name], x, casts) for name, x in tensors.items()]
+
+
+def parse_array(text: str) -> Array:
+    """A .npy file, or a literal in the types that ONNX's shapes, axes and scales have."""
+    if text.lower().endswith(".npy"):
+        return _read_one(Path(text).expanduser())
+    array = np.asarray(parse_value(text))
+    if array.dtype.kind not in "bif":
+        raise ValueError(f"{text!r} is not a .npy file, or numbers such as [3,2]")
+    return array.astype(np.float32) if array.dtype.kind == "f" else array
+
+
+def _read_one(path: Path) -> Array:
+    arrays = _read(path)
+    if len(arrays) != 1:
+        raise ClickException(f"{path} holds {len(arrays)} arrays, but one is needed")
+    return next(iter(arrays.values()))
 
 
 def _name_and_file(word: str, names: Sequence[str]) -> tuple[str, Path]:

@@ -145,8 +145,7 @@ def bench(
         if files:
             given = arrays.read_inputs(files, declared.inputs, casts=casts)
         else:  # a model has taken its shapes already
-            is_open = source.is_python or source.is_export
-            given = arrays.made_up(declared.inputs, source.shapes if is_open else {})
+            given = arrays.made_up(declared.inputs, {} if source.is_model else source.shapes)
         say("Compiling")
         start = time.perf_counter()
         kernel = build()
@@ -164,7 +163,6 @@ def bench(
 def _open(source: Source, target: Any, winograd: bool) -> tuple[Any, Callable[[], Kernel]]:
     """Something with `inputs` and `outputs`, so that mistakes show before a long build does."""
     if source.is_export:
-        source.refuse_keywords()
         if target != "c" or not winograd:
             raise click.UsageError(f"{source.text} is an export, so its target and code are fixed")
         kernel = tensorc.load(source.path, source.function)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import fields
 from functools import wraps
 from typing import Any
 
 import click
 
 import tensorc
+from tensorc.cli.arrays import parse_array
 from tensorc.cli.sources import Source, by_name, parse_shape, parse_value
 
 Command = Callable[..., None]
@@ -66,6 +68,17 @@ def source(command: Command) -> Command:
             help="An input's shape, as x=1,3,224,224, or a named size, as batch=1.",
         ),
         click.option(
+            "--value",
+            "values",
+            multiple=True,
+            metavar="NAME=VALUE",
+            callback=_pairs(parse_array),
+            help="Makes an ONNX input a constant, as shape=[3,2] or shape=FILE.npy.",
+        ),
+        click.option(
+            "--padded", is_flag=True, help="Pad ONNX outputs whose size depends on the data."
+        ),
+        click.option(
             "--arg",
             "keywords",
             multiple=True,
@@ -76,8 +89,9 @@ def source(command: Command) -> Command:
         click.option("--function", metavar="NAME", help="Which one, if SOURCE has several."),
     )
     @wraps(command)
-    def wrapper(source: str, shapes: Any, keywords: Any, function: Any, **others: Any) -> None:
-        command(source=Source(source, shapes, keywords, function), **others)
+    def wrapper(source: str, **given: Any) -> None:
+        own = {field.name: given.pop(field.name) for field in fields(Source)[1:]}
+        command(source=Source(source, **own), **given)
 
     return wrapper
 

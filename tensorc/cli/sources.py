@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 Shape = int | tuple[int, ...]
 _RETURNS = "(inputs, outputs), (inputs, outputs, schedule), or a dictionary of those"
+_ONNX_OPTIONS = {"shapes=": "--shape", "values=": "--value", "padded=True": "--padded"}
 
 
 class Declaration(NamedTuple):
@@ -38,8 +39,16 @@ class Source:
 
     text: str
     shapes: Mapping[str, Shape]
+    values: Mapping[str, Any]
+    padded: bool
     keywords: Mapping[str, Any]
     function: str | None
+
+    def __post_init__(self) -> None:
+        if self.keywords and not self.is_python:
+            raise ClickException(f"--arg is for file.py:function, and not for {self.text}")
+        if (self.values or self.padded) and not self.is_model:
+            raise ClickException(f"--value and --padded are for ONNX, and not for {self.text}")
 
     @property
     def path(self) -> Path:
@@ -52,6 +61,10 @@ class Source:
     @property
     def is_export(self) -> bool:
         return self.path.is_dir()
+
+    @property
+    def is_model(self) -> bool:
+        return not self.is_python and not self.is_export
 
     @property
     def name(self) -> str:
@@ -84,21 +97,21 @@ class Source:
 
     def refuse_shapes(self) -> None:
         """For a command that runs nothing on sizes of its own choice."""
-        if self.shapes and (self.is_python or self.is_export):
+        if self.shapes and not self.is_model:
             raise ClickException(
                 "--shape fixes the shapes of an ONNX model; pass a function its sizes with --arg"
             )
 
-    def refuse_keywords(self) -> None:
-        if self.keywords:
-            raise ClickException(f"--arg is for file.py:function, and not for {self.text}")
-
     def _from_onnx(self) -> Declaration:
-        self.refuse_keywords()
         try:
-            return Declaration(*tensorc.onnx.load(self.path, self.shapes))
+            return Declaration(
+                *tensorc.onnx.load(self.path, self.shapes, values=self.values, padded=self.padded)
+            )
         except tensorc.Error as error:
-            raise ClickException(str(error).replace("shapes=", "--shape")) from None
+            message = str(error)
+            for keyword, option in _ONNX_OPTIONS.items():
+                message = message.replace(keyword, option)
+            raise ClickException(message) from None
 
     def _from_python(self) -> dict[str, Declaration]:
         if not self._parts[1]:

@@ -145,6 +145,25 @@ def test_a_python_file_is_read_as_python_reads_it(encoding, newline, first):
     assert "relu  float32  [2, 3]" in tensorc_("run sub/Model.PY:layer named.npz")
 
 
+@pytest.mark.parametrize("value", ["[3,2]", "shape.npy"])
+def test_a_model_that_needs_constants_and_padding(value):
+    text = """<ir_version: 8, opset_import: ["": 17]>
+        find (float[2, 3] x, int64[2] shape) => (int64[2, found] places) {
+            y = Reshape(x, shape)
+            places = NonZero(y)
+        }"""
+    onnx.save(onnx.parser.parse_model(text), "find.onnx")
+    np.save("shape.npy", [3, 2]), np.save("y.npy", Y)
+    line = "run find.onnx y.npy -o found.npz"
+    for option in (f"--value shape={value}", "--padded"):
+        assert option.split()[0] in CliRunner().invoke(main, line.split()).stderr
+        line += f" {option}"
+    tensorc_(line)
+    with np.load("found.npz") as saved:
+        places, count = saved.values()
+    np.testing.assert_array_equal(places[:, :count], np.nonzero(Y.reshape(3, 2)))
+
+
 def test_compile_then_run_and_bench_the_export():
     result = tensorc_("compile my-model.onnx --shape batch=2 --threads none --json")
     assert (result["folder"], result["functions"]) == ("my_model", ["my_model"])
@@ -208,6 +227,9 @@ def test_devices():
         ("show my-model.onnx --shape y=1,3", "--shape names 'y'"),
         ("show my-model.onnx --shape x=1,-3", "is not a size"),
         ("show my-model.onnx --shape x", "is not NAME=VALUE"),
+        ("show my-model.onnx --value c=1", "--value names 'c'"),
+        ("show my-model.onnx --value b=one", "numbers such as"),
+        ("show model.py:layer --padded", "are for ONNX"),
         ("show my-model.onnx --arg a=1", "--arg is for file.py"),
         ("show my-model.onnx --device nothing", "no OpenCL device has the name"),
         ("run model.py:layer x.npy", "the inputs are: x float32(n, 3), b float32(3,)"),
