@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -170,7 +171,7 @@ def made_up(inputs: Sequence[Tensor], shapes: Mapping[str, Shape]) -> list[Array
         if missing and tensor.name not in shapes:
             raise ClickException(
                 f"{tensor.name!r} has the shape {show_shape(tensor.dims)}; pass input files, or "
-                f"give its sizes, as in --shape {missing[0]}=1"
+                f"give its sizes, as in --shape {shlex.quote(missing[0])}=1"
             )
         shape = shapes[tensor.name] if tensor.name in shapes else shape_of(tensor, values)
         try:

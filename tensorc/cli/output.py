@@ -28,7 +28,10 @@ def progress(first: str) -> Iterator[Callable[[str], object]]:
 
 
 def report(result: Any, text: str, *, as_json: bool) -> None:
-    click.echo(json.dumps(result, indent=2, allow_nan=False) if as_json else text)
+    if as_json:
+        text = json.dumps(result, indent=2, allow_nan=False)
+    encoding = sys.stdout.encoding or "utf-8"  # which may not have every name or path
+    click.echo(text.encode(encoding, "backslashreplace").decode(encoding))
 
 
 def table(rows: Sequence[Sequence[object]]) -> str:

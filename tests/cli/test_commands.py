@@ -181,6 +181,11 @@ def test_compile_a_library_for_several_variants():
     assert "int lib_both(" in Path("out/lib.h").read_text()
 
 
+def test_a_name_that_the_terminal_cannot_show_is_escaped():
+    result = CliRunner("cp1251").invoke(main, ["compile", "model.py:layer", "-o", "größe"])
+    assert result.exit_code == 0 and "gr\\xf6\\xdfe/layer.h" in result.stdout
+
+
 def test_bench():
     result = tensorc_("bench model.py:layer --shape n=10 --runs 4 --json")
     assert result["runs"] == 4 and 0 < result["min_seconds"] <= result["median_seconds"]
