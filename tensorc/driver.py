@@ -139,7 +139,7 @@ def _check_schedule(schedule: Schedule, signature: Signature) -> None:
     if schedule.outputs != signature.outputs:
         raise ScheduleError(
             f"the schedule is for {list(schedule.outputs)}, but the outputs are "
-            f"{list(signature.outputs)}; make it from the same tensors, in the same order"
+            f"{list(signature.outputs)}; make it from these very tensors, in the same order"
         )
 
 

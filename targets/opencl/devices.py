@@ -160,4 +160,6 @@ def _default_device(devices: list[cl.Device]) -> cl.Device:
 
 
 def _listed(devices: list[cl.Device]) -> str:
-    return "there are " + "; ".join(f"{n}: {label(device)}" for n, device in enumerate(devices))
+    return "the devices are " + "; ".join(
+        f"{n}: {label(device)}" for n, device in enumerate(devices)
+    )
