@@ -35,7 +35,7 @@ def test_a_device_is_chosen_by_index_name_or_object():
 
 @pytest.mark.parametrize("choice", [99, -1, "no such device", False, 0.0, np.zeros(2)], ids=repr)
 def test_a_bad_choice_lists_the_devices(choice):
-    with pytest.raises(tensorc.DeviceError, match="there are 0: "):
+    with pytest.raises(tensorc.DeviceError, match="the devices are 0: "):
         OpenCL(choice)
 
 

@@ -88,5 +88,5 @@ def test_steps_for_other_tensors_are_refused():
 
 def test_a_schedule_builds_only_its_own_outputs():
     a, b, c = matmul()
-    with pytest.raises(ScheduleError, match="make it from the same tensors"):
+    with pytest.raises(ScheduleError, match="make it from these very tensors"):
         tensorc.build([a, b], c, schedule=scheduled())
