@@ -17,8 +17,9 @@ from tensorc import ops, te
 from tests.operators.table import all_cases
 
 BATCH = 12  # a build is slow to start, so several cases share one
-SLICE = 6  # compiled cases of each family
+SLICE = 4  # compiled cases of each family
 CALLS = os.environ.get("TENSORC_TEST_CALLS")
+IS_WHOLE = CALLS or os.environ.get("TENSORC_TEST_ALL") == "1"
 CASES = [case for case in all_cases() if re.search(CALLS or "", case.text)]
 WORKING = [case for case in CASES if not case.fails]
 FAILING = [case for case in CASES if case.fails]
@@ -27,15 +28,20 @@ FAILED_CALLS = [case for case in FAILING if not isinstance(case.fails[0], tuple)
 
 
 def chosen(cases, count):
-    is_whole = CALLS or os.environ.get("TENSORC_TEST_ALL") == "1" or len(cases) <= count
-    return cases if is_whole else random.Random(0).sample(cases, count)
+    return cases if IS_WHOLE or len(cases) <= count else random.Random(0).sample(cases, count)
 
 
 def batches():
-    for family, group in itertools.groupby(WORKING, lambda case: case.family):
+    """In the slice, the two OpenCL families take turns."""
+    families = itertools.groupby(WORKING, lambda case: case.family)
+    devices = ["opencl-cpu", "opencl-gpu"]
+    for number, (family, group) in enumerate(families):
         cases = chosen(list(group), SLICE)
-        for first in range(0, len(cases), BATCH):
-            yield pytest.param(cases[first : first + BATCH], id=f"{family}-{first}")
+        targets = ["c", *(devices if IS_WHOLE else [devices[number % 2]])]
+        for target, first in itertools.product(targets, range(0, len(cases), BATCH)):
+            yield pytest.param(
+                cases[first : first + BATCH], target, id=f"{target}-{family}-{first}"
+            )
 
 
 def declare(cases):
@@ -49,7 +55,7 @@ def test_evaluated(case):
     case.check(te.evaluate(*case.declare(), *case.arrays))
 
 
-@pytest.mark.parametrize("cases", list(batches()))
+@pytest.mark.parametrize(("cases", "target"), list(batches()), indirect=["target"])
 def test_compiled(cases, target):
     inputs, outputs = declare(cases)
     kernel = tensorc.build(inputs, sum(outputs, ()), target)
