@@ -10,6 +10,8 @@ from te.dtypes import FLOAT32, UINT32
 
 
 class C99Dialect(Dialect):
+    status = "*(volatile int *)&context->status"
+
     can_prefetch = False
 
     def array(self, element: Type, name: str, size: int) -> str:

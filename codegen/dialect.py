@@ -22,6 +22,7 @@ class Dialect:
     """
 
     index_type = "int64_t"
+    status = "__atomic_load_n(&context->status, __ATOMIC_RELAXED)"  # what has been reported
     can_prefetch = True
     _lowest: Mapping[int, str] = {4: "INT32_MIN", 8: "INT64_MIN"}
 
@@ -107,6 +108,7 @@ class OpenCLDialect(Dialect):
 
     _lowest: Mapping[int, str] = {4: "INT_MIN", 8: "LONG_MIN"}
     prefetches = False
+    status = "*(volatile global int *)status"
 
     def native(self, type: Type) -> str:
         """The name that OpenCL's own functions know a type by."""

@@ -122,6 +122,10 @@ class Printer:
         inner = Scope(scope.function, scope)
         inner.count([statement.condition])
         condition = unwrap(self.print.value(inner, statement.condition))
+        if self.print.errors or any(part.op is Op.CHECK for part in ir.nodes(statement.body)):
+            # After a bad index, the loop might wait for a value that never comes.
+            scope.function.uses_context = True
+            condition = f"({condition}) && !{self.dialect.status}"
         head = f"while ({condition})"
         if inner.text():  # the condition takes lines of its own
             head = "for (;;)"

@@ -263,3 +263,18 @@ def loops_on_a_stale_value(p):
 def test_mistakes_in_a_program_are_explained(function, message):
     with pytest.raises(tensorc.Error, match=message):
         te.program((), function)
+
+
+def test_a_bad_index_in_the_body_of_a_loop_ends_it(build):
+    successors = te.placeholder((3,), "int32")
+
+    def body(p):
+        at = p.variable(0)
+        with p.loop_while(lambda: at.value != -1):
+            at.value = successors[at.value]
+        return at
+
+    kernel = build([successors], te.program((), body))
+    assert kernel(np.array([2, 9, -1], "int32")) == -1
+    with pytest.raises(tensorc.BoundsError):
+        kernel(np.array([1, 9, -1], "int32"))
