@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import Any, NoReturn
 
 from schedules.stage import Stage
 from schedules.trace import primitive
 from te import statements
 from te.expr import Axis
-from te.tensor import Tensor
+from te.tensor import Tensor, tensors_read
 
 
 class ProgramStage(Stage):
@@ -31,6 +32,7 @@ class ProgramStage(Stage):
         super().reorder(*axes)
         if before != [loop for loop in self.loop_vars if loop in self.reducing]:
             self.refuse(f"reorder {list(axes)}", f"its steps must stay in the order {before}")
+        self.check_guests()
 
     @primitive
     def vectorize(self, axis: Axis) -> None:
@@ -60,6 +62,14 @@ class ProgramStage(Stage):
 
     def check_formula(self, step: str) -> NoReturn:
         self.refuse(step, "it is a scan, a scatter or a program, and that step is for a compute")
+
+    def check_guests(self) -> None:
+        early = {x for first in self.body.args[1:] for x in tensors_read(first)}
+        outside = list(takewhile(lambda loop: loop not in self.reducing, self.loop_vars))
+        for guest in self.guests:
+            if guest.place and guest.place.loop not in outside and early & set(guest.outputs):
+                reason = f"its first state reads that; choose one of the outer loops {outside}"
+                self.refuse(f"compute {guest.name!r} among its steps", reason)
 
     def _check_independent(self, axis: Axis, step: str) -> None:
         if (loop := self.loop(axis, step)) in self.reducing:

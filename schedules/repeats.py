@@ -30,6 +30,8 @@ def reuse(stage: Stage, other: Stage) -> None:
     other.check_exists(f"stand in for {stage.name!r}")
     if other is stage or other.variant_of or stage.guests or not are_equal(stage, other):
         stage.refuse(step, "that needs another stage with the same formula, and none inside this")
+    if stage.is_constant and not other.is_constant:
+        stage.refuse(step, "it is computed at build time, before that stage has run")
     twins = dict(zip(stage.outputs, other.outputs, strict=True))
     for reader in stage.readers:
         reader.define(redirected(reader.body, twins))

@@ -217,6 +217,9 @@ class Stage(Arrangement):
     def check_formula(self, step: str) -> None:
         """Refuse a step that needs each element to have a formula, if they have none."""
 
+    def check_guests(self) -> None:
+        """Refuse a stage that is computed inside this one's loops, but read before them."""
+
     def update(self, **fields: Any) -> None:
         self.trace.update(self, **fields)
 
@@ -231,6 +234,7 @@ class Stage(Arrangement):
             if producer not in before:
                 producer.update(readers=(*producer.readers, self))
         self.update(body=body, inputs=inputs)
+        self.check_guests()
 
     def move(self, place: Place | None) -> None:
         if self.place:
@@ -239,6 +243,8 @@ class Stage(Arrangement):
         if place:
             place.host.update(guests=(*place.host.guests, self))
         self.update(place=place)
+        if place:
+            place.host.check_guests()
 
     def enclosing_loops(self) -> list[Place]:
         """The loops of other stages that this one runs inside."""

@@ -180,7 +180,8 @@ class Body:
         safe = node.replace(safe, dict.fromkeys((inside, *node.conjuncts(inside)), node.TRUE))
         if inside is node.TRUE:
             safe = safe.with_args((*safe.args[:-1], with_checks(safe.args[-1], checks)))
-        else:
+        else:  # a target that is never in range has simplified to a number
+            safe = NOTHING if inside is node.FALSE else safe
             safe = statements.branch(with_checks(inside, checks), safe)
         self._block.entries.append(safe)
 
@@ -218,7 +219,8 @@ class Body:
 
     @contextmanager
     def _loop(self, var: Var, start: Index, stop: Index, inside: Node) -> Iterator[None]:
-        self._visible(node.index(start - stop))
+        for bound in (start, stop):
+            self._proven(node.index(bound))  # its variables exist, and its divisors are positive
         with self._inside(_Block(inside, inside is node.TRUE, var)) as block:
             yield
         self._block.entries.append(statements.loop(var, start, stop, _closed(block)))
@@ -254,8 +256,7 @@ class Body:
                 f"{self.name!r} uses {min(names)!r} outside the block in which it was made or "
                 "read; carry a value out in a variable that is declared before that block"
             )
-        conditions = (part for block in self._blocks for part in node.conjuncts(block.condition))
-        known = node.all_of(part for part in conditions if part.op is Op.NONNEG)
+        known = node.all_of(block.condition for block in self._blocks)
         return Stager(self.name, self.axes, ()).without_reductions(root, known)
 
 

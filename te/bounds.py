@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -166,14 +167,16 @@ def _unproven_limits(load: Node, known: Node = node.TRUE) -> Iterator[Node]:
 
 def _shape_requirements(op: Compute) -> Iterator[Requirement]:
     arrays = (part.attr for part in node.walk(op.body) if part.op is Op.ALLOCATE)
-    for dims in dict.fromkeys((op.dims, *(x.dims for x in (*op.outputs, *arrays)))):
+    shapes = dict.fromkeys((op.dims, *(x.dims for x in (*op.outputs, *arrays))))
+    for dims in shapes:
         for extent in dims:
             if extent.lo < 0:
                 message = f"the shape {show_shape(dims)} of {op.name!r} is negative"
                 yield Requirement(node.nonneg(extent), message)
     domain = (*op.axes, *reduce_axes(op.body))
     is_empty = node.any_of(node.nonneg(-axis.extent) for axis in domain)
-    yield from _divisor_requirements(op.name, op.dims, is_empty)
+    ends = [end for axis in domain for end in (axis.start, axis.stop)]
+    yield from _divisor_requirements(op.name, [*ends, *chain(*shapes)], is_empty)
 
 
 def _divisor_requirements(

@@ -43,10 +43,9 @@ class Stager:
         conditions = reach(root, reductions)
         hoisted: dict[Node, Node] = {}
         for reduction in reductions:
-            parts = (
-                part for part in node.conjuncts(conditions[reduction]) if not _reads_memory(part)
-            )
-            hoisted[reduction] = self._hoist(reduction, node.all_of((known, *parts)), hoisted)
+            parts = node.conjuncts(node.all_of((known, conditions[reduction])))
+            condition = node.all_of(part for part in parts if not _reads_memory(part))
+            hoisted[reduction] = self._hoist(reduction, condition, hoisted)
         return node.replace(root, hoisted)
 
     def _hoist(self, reduction: Node, condition: Node, hoisted: dict[Node, Node]) -> Node:

@@ -97,7 +97,7 @@ class _Lanes:
         if not isinstance(statement, Store):  # a prefetch, for which one lane is enough
             return ir.substitute((statement,), {self.var: ZERO})
         values = [self.value(node.guarded(value, mask)) for value in statement.values]
-        targets = [Access.of(target)._replace(guard=mask) for target in statement.targets]
+        targets = [self._masked(Access.of(target), mask) for target in statement.targets]
         if all(map(self._is_consecutive, targets)):
             return ir.store((self.value(target.node) for target in targets), values)
         # One statement for all lanes, since a later value may read an earlier target.
@@ -121,6 +121,13 @@ class _Lanes:
                 self.vectors[part] = self._combine(part, args) if is_whole else self._gather(part)
             pending.pop()
         return self.vectors.get(root, root)
+
+    def _masked(self, target: Access, mask: Node) -> Access:
+        """The mask may be all that keeps the reads in the target's address in range."""
+        if node.loads(target.indirect):
+            needed = self._any(mask) if self._is_consecutive(target) else mask
+            target = target._replace(indirect=node.guarded(target.indirect, needed))
+        return target._replace(guard=mask)
 
     def _combine(self, part: Node, args: list[Node]) -> Node:
         match part.op:

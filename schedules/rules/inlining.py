@@ -26,7 +26,8 @@ def merge_repeats(schedule: Schedule) -> None:
     seen: dict[tuple[object, ...], list[Stage]] = {}
     for stage in schedule.stages:  # producers first, so that whole chains merge
         if stage.inputs and not stage.is_pinned:
-            alike = seen.setdefault((*map(id, stage.inputs), stage.op.dims, stage.body.op), [])
+            kind = (stage.op.dims, stage.body.op, stage.is_constant)
+            alike = seen.setdefault((*map(id, stage.inputs), *kind), [])
             twins = (x for x in alike[-_MAX_COMPARED:] if repeats.are_equal(stage, x))
             if twin := next(twins, None):
                 stage.reuse(twin)
