@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
@@ -94,8 +95,9 @@ class Kernel:
             raise AllocationError("there is no memory for the workspace of a concurrent call")
         if status:
             raise BoundsError(self._compiled["errors"][status - 1])
-        if not self._signature.size_operands:  # or the same shapes may need another plan
-            self._last = plan  # not before, since the next call allocates its outputs unchecked
+        self._last = plan  # not before, since the next call allocates its outputs unchecked
+        if operands := {n: dense[n].tobytes() for n in self._signature.size_operands}:
+            self._last = plan._replace(call=partial(_call_with_values, plan.call, operands))
         for target, result in zip(given, results, strict=False):
             if result is not target:
                 target[...] = result
@@ -140,6 +142,14 @@ class Kernel:
         outputs = [(_allocator(shape, t), shape, t) for t, shape in arrays[self._count :]]
         plan = self._plans[key] = _Plan(call, sizes, outputs)
         return plan
+
+
+def _call_with_values(call: Call, operands: dict[int, bytes], *arrays: Any) -> int | None:
+    """A plan fits only if the inputs that decide sizes are as they were."""
+    for position, values in operands.items():
+        if type(arrays[position]) is not np.ndarray or arrays[position].tobytes() != values:
+            return None
+    return call(*arrays)
 
 
 def _allocator(shape: tuple[int, ...], dtype: DType) -> Allocator:

@@ -15,6 +15,7 @@ from te.node import Node, Op
 _CHAINS = 4  # scans that run side by side, since each step waits for the one before
 _SCALAR_STRIP = 64  # columns whose rows then stay in cache
 _VECTORS = 2  # in each turn of the loop along a strip
+_STRIP_BYTES = 4096  # at least, for each thread
 _TRIPS = 16  # what a loop that depends on data is taken to make
 
 
@@ -33,6 +34,10 @@ def schedule_program(stage: ProgramStage, machine: Machine) -> None:
         is_gathered = _is_gathered(stage, last)
         cycles /= 1 if is_gathered else lanes
         pieces = min(pieces_of_each(outer, cycles, machine), machine.cores)
+        if (
+            not is_gathered
+        ):  # a core's prefetcher would take the next strip from the core writing it
+            pieces = min(pieces, max(length(last) * stage.tensor.dtype.itemsize // _STRIP_BYTES, 1))
         limit = min(
             machine.l1_bytes // 4 // stage.tensor.dtype.itemsize, ceil_div(length(last), pieces)
         )
