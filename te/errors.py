@@ -29,6 +29,10 @@ class GroupSizeError(ScheduleError):
         self.most = most
 
 
+class KnobError(ScheduleError):
+    """A knob is declared wrongly, or is given a value that it does not have."""
+
+
 class ShapeError(Error, ValueError):
     """An array passed to a kernel does not have the declared shape."""
 

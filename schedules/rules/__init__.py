@@ -1,10 +1,14 @@
 """The default schedule. Rules go by the structure of a formula, never by an operator's name.
 
-They are written with the public primitives, and take their sizes from the machine.
+They are written with the public primitives, take their sizes from the machine, and ask their knobs
+for every choice that a tuner may make better.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
+from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.program_stage import ProgramStage
 from schedules.rules import bands, contraction, gpu, rows, windows, winograd
@@ -16,24 +20,41 @@ from schedules.rules.programs import schedule_program
 from schedules.schedule import Schedule
 
 
-def apply_defaults(schedule: Schedule, machine: Machine, *, winograd: bool = True) -> Schedule:
+def apply_defaults(
+    schedule: Schedule,
+    machine: Machine,
+    *,
+    winograd: bool = True,
+    knobs_for: Callable[[Sequence[Group]], Knobs] = lambda groups: Knobs(),
+) -> Schedule:
+    """`knobs_for` is given the groups of each kernel, just before they are scheduled."""
     merge_repeats(schedule)
     inline_stages(schedule)
     groups = find_groups(schedule)
     chains = [] if machine.is_gpu else bands.find_chains(groups)
-    chained = {group.result: chain for chain in chains for group in chain.groups}
+    chained = {group.result: chain.groups for chain in chains for group in chain.groups}
     for group in groups:  # producers first, so each sees the layouts that it reads
         join_merged_axes(group.result)
-        if chain := chained.get(group.result):
-            if group is chain.groups[-1]:
-                bands.schedule_chain(chain, machine)
-        elif isinstance(group.result, ProgramStage):
-            schedule_program(group.result, machine)
-        elif machine.is_gpu:
-            gpu.schedule_group(group, machine)
-        else:
-            _schedule_group(group, machine, winograd)
+        kernel = chained.get(group.result, [group])
+        if group is kernel[-1]:
+            schedule_kernel(kernel, machine, winograd, knobs_for(kernel))
     return schedule
+
+
+def schedule_kernel(
+    groups: Sequence[Group], machine: Machine, winograd: bool, knobs: Knobs
+) -> None:
+    """Schedule one group, or those of a chain that `bands` has found."""
+    group = groups[-1]
+    if groups[1:]:
+        (chain,) = bands.find_chains(groups)
+        bands.schedule_chain(chain, machine)
+    elif isinstance(group.result, ProgramStage):
+        schedule_program(group.result, machine)
+    elif machine.is_gpu:
+        gpu.schedule_group(group, machine)
+    else:
+        _schedule_group(group, machine, winograd)
 
 
 def _schedule_group(group: Group, machine: Machine, allow_winograd: bool) -> None:
