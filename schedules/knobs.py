@@ -6,6 +6,7 @@ A rule asks for each as it gets there, so a knob's options may depend on the cho
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Self, TypeVar, cast
 
@@ -52,6 +53,13 @@ class Knobs:
     def flag(self, name: str, default: bool) -> bool:
         return self.choose(name, (False, True), bool(default))
 
+    def size(
+        self, name: str, default: int, least: int = 1, most: float = math.inf, steps: int = 2
+    ) -> int:
+        """`default`, halved or doubled up to `steps` times, within the limits."""
+        sizes = (int(default * 2.0**step) for step in range(-steps, steps + 1))
+        return self.choose(name, (size for size in sizes if least <= size <= most), default)
+
     def within(self, part: str) -> Self:
         """The same knobs, for a part of the schedule whose names may occur in another part."""
         inner = copy.copy(self)
@@ -64,9 +72,3 @@ class Knobs:
         if value not in knob.options:
             raise KnobError(f"the knob {knob.name!r} is one of {knob.options}, and not {value!r}")
         return knob.options[knob.options.index(value)]
-
-
-def around(usual: int, least: int = 1, most: int | None = None, steps: int = 2) -> list[int]:
-    """Options for a size: `usual`, halved and doubled up to `steps` times, within the limits."""
-    sizes = (int(usual * 2.0**step) for step in range(-steps, steps + 1))
-    return [size for size in sizes if least <= size <= (size if most is None else most)]

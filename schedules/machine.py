@@ -32,6 +32,7 @@ class Machine:
     groups: WorkGroups | None = None
     has_vectors: bool = True  # without them, the registers each hold one number
     stack_bytes: int = 24 * 1024  # for all of a kernel's buffers, since a thread may have little
+    handover_cycles: int = 8000  # less work costs more to hand to another thread than that saves
 
     @property
     def has_fma(self) -> bool:

@@ -7,6 +7,7 @@ for every choice that a tuner may make better.
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from schedules.knobs import Knobs
 from schedules.machine import Machine
@@ -18,6 +19,8 @@ from schedules.rules.layouts import inherit_layout, join_merged_axes
 from schedules.rules.maps import schedule_map
 from schedules.rules.programs import schedule_program
 from schedules.schedule import Schedule
+
+_ONE_THREAD = 2**31  # cycles that hardly any kernel has
 
 
 def apply_defaults(
@@ -45,27 +48,36 @@ def schedule_kernel(
     groups: Sequence[Group], machine: Machine, winograd: bool, knobs: Knobs
 ) -> None:
     """Schedule one group, or those of a chain that `bands` has found."""
-    group = groups[-1]
+    group, machine = groups[-1], _with_knobs(machine, knobs)
     if groups[1:]:
         (chain,) = bands.find_chains(groups)
-        bands.schedule_chain(chain, machine)
+        bands.schedule_chain(chain, machine, knobs)
     elif isinstance(group.result, ProgramStage):
-        schedule_program(group.result, machine)
+        schedule_program(group.result, machine, knobs)
     elif machine.is_gpu:
-        gpu.schedule_group(group, machine)
+        gpu.schedule_group(group, machine, knobs)
     else:
-        _schedule_group(group, machine, winograd)
+        _schedule_group(group, machine, winograd, knobs)
 
 
-def _schedule_group(group: Group, machine: Machine, allow_winograd: bool) -> None:
-    if allow_winograd and winograd.try_schedule(group, machine):
+def _with_knobs(machine: Machine, knobs: Knobs) -> Machine:
+    """Every rule sizes its tasks by the machine, so these knobs serve them all."""
+    if machine.is_gpu:
+        return gpu.with_group_size(machine, knobs)
+    usual = machine.handover_cycles
+    sizes = [usual // 4, usual * 4, usual * 16, usual * 64, _ONE_THREAD]
+    return replace(machine, handover_cycles=knobs.choose("task_cycles", sizes, usual))
+
+
+def _schedule_group(group: Group, machine: Machine, allow_winograd: bool, knobs: Knobs) -> None:
+    if allow_winograd and winograd.try_schedule(group, machine, knobs):
         return
-    if contraction.try_schedule(group, machine):
+    if contraction.try_schedule(group, machine, knobs):
         return
     inherit_layout(group)
-    if windows.try_schedule(group, machine):
+    if windows.try_schedule(group, machine, knobs):
         return
     if group.members or group.result.is_reduction:
-        rows.schedule_rows(group, machine)
+        rows.schedule_rows(group, machine, knobs)
     else:
-        schedule_map(group.result, machine)
+        schedule_map(group.result, machine, knobs)

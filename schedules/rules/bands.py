@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from schedules import forms
+from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis, contraction, rows
 from schedules.rules.analysis import ceil_div, even_factor, is_fixed, length, without_units
@@ -45,16 +46,19 @@ def find_chains(groups: Sequence[Group]) -> list[Chain]:
     return chains
 
 
-def schedule_chain(chain: Chain, machine: Machine) -> None:
+def schedule_chain(chain: Chain, machine: Machine, knobs: Knobs) -> None:
     first, *middle, last = chain.groups
     height, count = _cut(chain, machine)
-    contraction.schedule_in_bands(first, Band(chain.first_rows, height, count, False), machine)
-    for group in middle:
+    height = knobs.size("band_steps", height // _STEP) * _STEP
+    band = Band(chain.first_rows, height, count, is_task=False)
+    contraction.schedule_in_bands(first, band, machine, knobs.within("first"))
+    for place, group in enumerate(middle):
         if group.members or group.result.is_reduction:
-            rows.schedule_blocks(group, machine)
+            rows.schedule_blocks(group, machine, knobs.within(f"middle{place}"))
         else:
             schedule_map(group.result, machine)
-    tasks = contraction.schedule_in_bands(last, Band(chain.last_rows, height, count, True), machine)
+    band = Band(chain.last_rows, height, count, is_task=True)
+    tasks = contraction.schedule_in_bands(last, band, machine, knobs.within("last"))
     for group in reversed(chain.groups[:-1]):
         group.result.compute_at(last.result, tasks)
 

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from schedules import forms
+from schedules.knobs import Knobs
 from schedules.machine import CACHE_LINE, Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import (
@@ -37,11 +38,13 @@ _TASK_CYCLES = 100  # to start one
 _FEW_ROWS = 96  # up to here all rows stay in cache, and each panel is finished before the next
 _BATCH = 128  # rows to plan for, when their number is not known
 MAX_WIDTH = 512
+_PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)  # into which a tuner may cut a side
+_DEPTHS = (16, 32, 64, 128, 256, 512, 1024, 2048)
 _FAR = 12  # second caches' worth of bytes
 
 
 class Blocks(NamedTuple):
-    """The knobs of a task."""
+    """The size of a task."""
 
     height: int  # rows
     width: int  # columns
@@ -71,24 +74,29 @@ class Plan:
     transposes: bool  # the result is not stored along the columns
     strip: int  # rows that are finished together
     blocks: Blocks
+    panels_first: bool  # each panel is finished before the next, and not each strip of rows
     band: Band | None = None
 
-    @property
-    def panels_first(self) -> bool:
-        return self.transposes or self.blocks.height <= _FEW_ROWS
 
-
-def plan(anchor: Stage, result: Stage, machine: Machine, band: Band | None = None) -> Plan:
+def plan(
+    anchor: Stage, result: Stage, machine: Machine, knobs: Knobs, band: Band | None = None
+) -> Plan:
     if band:
-        return _plan(anchor, result, int(band.axis in factors(anchor)[0].vars), machine, band)
+        side = int(band.axis in factors(anchor)[0].vars)
+        return _plan(anchor, result, side, machine, knobs, band)
     # The way round decides the order of the terms.
     nominal = with_nominal_cores(machine)
-    side = min((1, 0), key=lambda side: _plan(anchor, result, side, nominal).blocks.cycles)
-    return _plan(anchor, result, side, machine)
+    usual = min((1, 0), key=lambda x: _plan(anchor, result, x, nominal, Knobs()).blocks.cycles)
+    return _plan(anchor, result, knobs.choose("vector_operand", (0, 1), usual), machine, knobs)
 
 
 def _plan(
-    anchor: Stage, result: Stage, panel_operand: int, machine: Machine, band: Band | None = None
+    anchor: Stage,
+    result: Stage,
+    panel_operand: int,
+    machine: Machine,
+    knobs: Knobs,
+    band: Band | None = None,
 ) -> Plan:
     operands = factors(anchor)
     panel, other = operands[panel_operand], operands[1 - panel_operand]
@@ -109,11 +117,12 @@ def _plan(
     if band or is_batch:
         height = min(height, band.height if band else _BATCH)
     lanes, itemsize = analysis.lanes(anchor, machine), anchor.tensor.dtype.itemsize
-    tile = choose_tile(height, width, lanes, machine)
+    tile = choose_tile(height, width, lanes, machine, knobs)
 
     is_small = depth * width * itemsize <= machine.l1_bytes // 2 or width <= tile.columns
     is_contiguous = is_plain(panel) and source.stride(columns[-1]) == 1
-    packs = is_folded or not (is_contiguous and is_small and is_fixed(*columns, *terms))
+    may_stay = is_contiguous and not is_folded
+    packs = not may_stay or knobs.flag("packs", not (is_small and is_fixed(*columns, *terms)))
     pack = _copy_cost(source, columns[-1], terms) if packs and not is_folded else 0
 
     # A window reads each cache line of its rows for several taps. Otherwise a row that runs
@@ -124,8 +133,8 @@ def _plan(
     is_far = height * depth * itemsize > _FAR * machine.l2_bytes and width >= 2 * MAX_WIDTH
     is_awkward = is_across or is_far or not is_plain(other)
     has_constant_rows = analysis.is_constant(anchor, [other])
-    copies_rows = (
-        not (is_window or band) and is_awkward and (width > tile.columns or has_constant_rows)
+    copies_rows = not (is_window or band) and knobs.flag(
+        "packs_rows", is_awkward and (width > tile.columns or has_constant_rows)
     )
     fixed = 0.0
     if (copies_rows or (is_across and not is_window)) and not has_constant_rows:
@@ -140,13 +149,13 @@ def _plan(
     strip = _strip(tile.rows, lanes, height) if transposes else tile.rows
     batch = analysis.least_length(*(loop for loop in loops if loop not in (*rows, *columns)))
     work = _Work(batch, height, width, depth, itemsize, tile, strip, pack, fixed, is_window)
-    options = list(_options(work, machine))
-    if is_batch:  # the rows may be few, so the columns alone must share out
-        options = [x for x in options if ceil_div(width, x.width) % machine.cores == 0] or options
-    blocks = min(options, key=lambda option: option.cycles)
     if band:
         widest = round_up(width if band.is_task else min(width, MAX_WIDTH), tile.columns)
         blocks = Blocks(band.height, widest, None, tile.cycles * depth * batch * band.repeats)
+    else:
+        blocks = _choose_blocks(work, is_batch, machine, knobs)
+    is_forced = transposes and result.is_pinned
+    panels_first = is_forced or knobs.flag("panels_first", blocks.height <= _FEW_ROWS)
     return Plan(
         rows=[loops.index(loop) for loop in rows],
         columns=[loops.index(loop) for loop in columns],
@@ -157,6 +166,7 @@ def _plan(
         transposes=transposes,
         strip=strip,
         blocks=blocks,
+        panels_first=panels_first,
         band=band,
     )
 
@@ -205,16 +215,33 @@ class _Work(NamedTuple):
     is_window: bool
 
 
-def _options(work: _Work, machine: Machine) -> Iterator[Blocks]:
+def _choose_blocks(work: _Work, is_batch: bool, machine: Machine, knobs: Knobs) -> Blocks:
     tile = work.tile
     depth, room = _depth_and_room(work, machine)
+    if work.pack:
+        depths = [size for size in _DEPTHS if size < work.terms]
+        chosen = knobs.choose("block_terms", [*depths, work.terms], depth or work.terms)
+        depth = None if chosen == work.terms else chosen
     widest = even_factor(work.columns, min(room // (depth or work.terms), MAX_WIDTH), tile.columns)
     cycles = tile.cycles * work.terms * work.batch
-    cores = machine.cores if is_worth_threads(cycles) else 1
+    cores = machine.cores if is_worth_threads(cycles, machine) else 1
     most = task_count(cycles, machine)
-    for width in _sizes(work.columns, widest, tile.columns, most, cores):
-        for height in _sizes(work.rows, work.rows + work.strip, work.strip, most, cores):
-            yield Blocks(height, width, depth, _time(work, height, width, cores))
+    widths = _sizes(work.columns, widest, tile.columns, most, cores)
+    heights = _sizes(work.rows, work.rows + work.strip, work.strip, most, cores)
+    if is_batch:  # the rows may be few, so the columns alone must share out
+        widths = [x for x in widths if ceil_div(work.columns, x) % machine.cores == 0] or widths
+
+    def best_height(width: int) -> int:
+        return min(heights, key=lambda height: _time(work, height, width, cores))
+
+    def choose(name: str, extent: int, step: int, usual: int) -> int:
+        counts = (ceil_div(extent, step * parts) for parts in _PARTS)
+        return knobs.choose(name, counts, usual // step) * step
+
+    usual = min(widths, key=lambda width: _time(work, best_height(width), width, cores))
+    width = choose("block_panels", work.columns, tile.columns, usual)
+    height = choose("block_strips", work.rows, work.strip, best_height(width))
+    return Blocks(height, width, depth, _time(work, height, width, cores))
 
 
 def _depth_and_room(work: _Work, machine: Machine) -> tuple[int | None, int]:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from schedules import forms
+from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis, blocking
 from schedules.rules.analysis import is_fixed, least_length, length, stored_axes, without_units
@@ -20,7 +21,7 @@ from schedules.rules.maps import schedule_inner_map, schedule_map, vectorize_inn
 from schedules.rules.operands import factors, own_axes, split_groups
 from schedules.rules.rounding import LONGEST_PLAIN_SUM
 from schedules.rules.rows import schedule_rows
-from schedules.rules.steps import PARALLEL_CYCLES, arrange, in_parallel, try_repack
+from schedules.rules.steps import arrange, in_parallel, try_repack
 from schedules.rules.tiles import Reuse, prefetch_panels, sum_in_registers
 from schedules.rules.windows import copy_padded, is_plain
 from schedules.stage import Stage
@@ -29,30 +30,33 @@ from te.expr import Axis, Size, as_size
 from te.index import Index, maximum, minimum, product
 
 SKINNY = 4  # with so few rows or columns, the large operand is better read once, in place
+_NARROW = 32  # and up to here it may be
 _PREFETCH_ROWS = 16
 _MANY_CHANNELS = 16
 _FEW_BANDS = 2  # so few may each pack the panels for themselves
 
 
-def try_schedule(group: Group, machine: Machine) -> bool:
+def try_schedule(group: Group, machine: Machine, knobs: Knobs) -> bool:
     anchor = group.anchor
     if anchor is None or forms.factors(anchor.body) is None:
         return False
     if not (all(own_axes(anchor)) and without_units(anchor.reduce_axes)):
         return False
-    for variant in (*_specialize(group), group):
-        assert variant.anchor is not None
-        if _is_skinny(variant.anchor):
-            schedule_rows(variant, machine)
+    copies = [(x, knobs.within(f"small{place}")) for place, x in enumerate(_specialize(group))]
+    for variant, own in (*copies, (group, knobs)):
+        anchor = variant.anchor
+        assert anchor is not None
+        if _is_skinny(anchor, _NARROW) and own.flag("streamed", _is_skinny(anchor, SKINNY)):
+            schedule_rows(variant, machine, own.within("streamed"))
         else:
-            _schedule(variant.anchor, variant.result, machine)
+            _schedule(anchor, variant.result, machine, own)
     return True
 
 
-def schedule_in_bands(group: Group, band: Band, machine: Machine) -> Axis:
+def schedule_in_bands(group: Group, band: Band, machine: Machine, knobs: Knobs) -> Axis:
     """Returns the loop over the result's tasks."""
     assert group.anchor is not None
-    return _schedule(group.anchor, group.result, machine, band)
+    return _schedule(group.anchor, group.result, machine, knobs, band)
 
 
 def _specialize(group: Group) -> list[Group]:
@@ -71,17 +75,19 @@ def _specialize(group: Group) -> list[Group]:
     return [Group.of(*(schedule[tensor] for tensor in reversed(copy))) for copy in copies]
 
 
-def _schedule(anchor: Stage, result: Stage, machine: Machine, band: Band | None = None) -> Axis:
+def _schedule(
+    anchor: Stage, result: Stage, machine: Machine, knobs: Knobs, band: Band | None = None
+) -> Axis:
     schedule = anchor.schedule
     stages = list(dict.fromkeys((anchor, result)))
     split_groups(anchor, stages)
     padded = [
-        copy_padded(anchor, operand, _channel(anchor, operand))
-        for operand in forms.factors(anchor.body) or ()
+        copy_padded(anchor, operand, _channel(anchor, operand, knobs.within(f"operand{side}")))
+        for side, operand in enumerate(forms.factors(anchor.body) or ())
         if forms.windows(operand, anchor.reducing) and not is_plain(operand)
     ]
 
-    plan = blocking.plan(anchor, result, machine, band)
+    plan = blocking.plan(anchor, result, machine, knobs, band)
     if plan.transposes and not result.is_pinned:
         _store_columns_last(result, plan)
     merged = {stage: _merge(stage, plan) for stage in stages}
@@ -90,16 +96,19 @@ def _schedule(anchor: Stage, result: Stage, machine: Machine, band: Band | None 
         worker = schedule[schedule.cache_write(anchor.tensor, layout=merged[anchor])]
         if anchor is not result:
             anchor.compute_inline()
-    return _tile(worker, result, merged[result], plan, padded, machine)
+    return _tile(worker, result, merged[result], plan, padded, machine, knobs)
 
 
-def _channel(stage: Stage, operand: node.Node) -> Axis | None:
+def _channel(stage: Stage, operand: node.Node, knobs: Knobs) -> Axis | None:
     """A reduce loop so long that reading along it, and not the taps, repays a transposition."""
     taps = [window.tap for window in forms.windows(operand, stage.reducing)]
     loops = [
         loop for loop in stage.reduce_axes if loop.var in operand.vars and loop.var not in taps
     ]
-    return next((loop for loop in loops if length(loop) >= _MANY_CHANNELS), None)
+    channel = max(without_units(loops), key=lambda x: length(x) >= _MANY_CHANNELS, default=None)
+    if channel is None or not knobs.flag("channels_last", length(channel) >= _MANY_CHANNELS):
+        return None
+    return channel
 
 
 def _tile(
@@ -109,6 +118,7 @@ def _tile(
     plan: Plan,
     padded: Sequence[Stage | None],
     machine: Machine,
+    knobs: Knobs,
 ) -> Axis:
     """Cut the result's `loops` into tasks, and place the sums and the copies in them."""
     *batch, rows, columns = loops
@@ -122,34 +132,38 @@ def _tile(
     repeats = length(column_blocks)
     is_tall = length(row_blocks, rows) > length(column_blocks, columns)
     if worker is result:
-        inner = _multiply(worker, batch, [row_blocks, rows], [column_blocks, columns], plan)
+        inner = _multiply(worker, batch, [row_blocks, rows], [column_blocks, columns], plan, knobs)
     else:
         *own_batch, own_rows, own_columns = worker.axes
-        inner = _multiply(worker, own_batch, [own_rows], [own_columns], plan)
+        inner = _multiply(worker, own_batch, [own_rows], [own_columns], plan, knobs)
     packed = inner.packed
 
     # Neighbouring tasks go to one thread, so the larger operand is the one that is divided.
-    by_rows = packed is not None and packed.is_constant and is_tall
+    by_rows = knobs.flag("tasks_by_rows", bool(packed and packed.is_constant and is_tall))
     order = [row_blocks, column_blocks] if by_rows else [column_blocks, row_blocks]
     place = None if worker is result else _finish(result, rows, columns, plan, machine)
-    tasks = in_parallel(result, [*batch, *order], plan.blocks.cycles * machine.cores)
+    tasks = in_parallel(result, [*batch, *order], plan.blocks.cycles * machine.cores, machine)
     if place is not None:
         worker.compute_at(result, place if inner.depth is None else tasks)
     if inner.packed_rows and (inner.packed_rows.is_constant or not plan.panels_first):
-        prefetch_panels(worker, inner.packed_rows.tensor, inner.term, machine)
+        prefetch_panels(worker, inner.packed_rows.tensor, inner.term, machine, knobs.within("rows"))
     if packed and packed.is_constant:
         schedule_map(packed, machine)
-        prefetch_panels(worker, packed.tensor, inner.term, machine, inner.reuse)
-    elif packed and plan.band and plan.band.repeats > _FEW_BANDS:
+        prefetch_panels(worker, packed.tensor, inner.term, machine, knobs, inner.reuse)
+    elif packed and knobs.flag("packs_once", bool(plan.band and plan.band.repeats > _FEW_BANDS)):
         schedule_map(packed, machine)
     elif packed:
         packed.compute_at(*((result, tasks) if inner.depth is None else (worker, inner.depth)))
-        _schedule_pack(packed, machine)
+        _schedule_pack(packed, machine, knobs)
+    elif knobs.flag("prefetches", False) and inner.term is not None:
+        source = analysis.reads(worker, factors(worker)[plan.panel_operand])[0]
+        worker.prefetch(source.tensor, inner.term, knobs.size("prefetch_rows", _PREFETCH_ROWS))
 
-    for copy in filter(None, (*padded, inner.packed_rows)):
+    for number, copy in enumerate(filter(None, (*padded, inner.packed_rows))):
         # Inside the task a copy stays in cache, but every block of columns makes it again.
         cost = analysis.size(copy.tensor) * blocking.COPY * (repeats - 1)
-        if copy.is_constant or cost > plan.blocks.cycles / 50:
+        is_outside = copy.is_constant or any(x.root is not result for x in copy.readers)
+        if is_outside or knobs.flag(f"copy{number}_once", cost > plan.blocks.cycles / 50):
             schedule_map(copy, machine)
         else:
             copy.compute_at(result, tasks)
@@ -168,7 +182,7 @@ class _Inner(NamedTuple):
 
 
 def _multiply(
-    stage: Stage, batch: list[Axis], rows: list[Axis], columns: list[Axis], plan: Plan
+    stage: Stage, batch: list[Axis], rows: list[Axis], columns: list[Axis], plan: Plan, knobs: Knobs
 ) -> _Inner:
     """Cut the last of `rows` and of `columns` into register tiles, and pack operands for them."""
     row_operand = 1 - plan.panel_operand
@@ -187,7 +201,7 @@ def _multiply(
     if plan.blocks.depth and not _is_open(stage):
         depth, terms[0] = stage.split(terms[0], max(plan.blocks.depth // length(*terms[1:]), 1))
         outer.insert(0, depth)
-    term = sum_in_registers(stage, outer, terms, tile_rows, tile_columns)
+    term = sum_in_registers(stage, outer, terms, tile_rows, tile_columns, knobs)
     reuse = Reuse(panels, tiles) if plan.panels_first else None
     return _Inner(packed, packed_rows, depth, term, reuse)
 
@@ -212,7 +226,7 @@ def _open_height(rows: Axis, other_tasks: int, plan: Plan, machine: Machine) -> 
     if other_tasks >= machine.cores:
         return plan.blocks.height
     strip_cycles = plan.blocks.cycles * machine.cores * plan.strip / length(rows) / other_tasks
-    fewest = int(PARALLEL_CYCLES / 2 / strip_cycles) + 1
+    fewest = int(machine.handover_cycles / 2 / strip_cycles) + 1
     share = rows.var.extent.ceildiv(plan.strip * (machine.cores // other_tasks))
     return as_size(maximum(minimum(share, plan.blocks.height // plan.strip), fewest) * plan.strip)
 
@@ -258,7 +272,7 @@ def _copy(stage: Stage, side: int, loops: Sequence[Axis]) -> Stage | None:
     return try_repack(stage, analysis.reads(stage, operand)[0].tensor, layout)
 
 
-def _schedule_pack(stage: Stage, machine: Machine) -> None:
+def _schedule_pack(stage: Stage, machine: Machine, knobs: Knobs) -> None:
     """Copy in the order of the source, whose rows are the ones that are far apart."""
     source, lengths = analysis.reads(stage)[0], analysis.lengths(stage)
     *outer, columns = stage.axes
@@ -267,9 +281,10 @@ def _schedule_pack(stage: Stage, machine: Machine) -> None:
         outer = source.outermost_first(outer)
     arrange(stage, [*outer, columns])
     vectorize_inner(stage, [*outer, columns], machine)
-    if source.stride(columns) == 1 and outer:
-        # Each row gives only a few cache lines, too few for the processor to see a stream.
-        stage.prefetch(source.tensor, outer[-1], _PREFETCH_ROWS, along=outer[0])
+    # Each row gives only a few cache lines, too few for the processor to see a stream.
+    if source.stride(columns) == 1 and outer and knobs.flag("pack_prefetches", True):
+        rows = knobs.size("prefetch_rows", _PREFETCH_ROWS)
+        stage.prefetch(source.tensor, outer[-1], rows, along=outer[0])
 
 
 def _is_streamed(stage: Stage, side: int, others: Sequence[Axis]) -> bool:
@@ -282,8 +297,8 @@ def _is_streamed(stage: Stage, side: int, others: Sequence[Axis]) -> bool:
     return not is_packed and not forms.windows(operand, stage.reducing)
 
 
-def _is_skinny(stage: Stage) -> bool:
+def _is_skinny(stage: Stage, limit: int) -> bool:
     sides = enumerate(own_axes(stage))
     return any(
-        length(*axes) <= SKINNY and _is_streamed(stage, 1 - side, axes) for side, axes in sides
+        length(*axes) <= limit and _is_streamed(stage, 1 - side, axes) for side, axes in sides
     )

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from schedules.knobs import Knobs
 from schedules.loops import MAX_VECTOR
 from schedules.machine import CACHE_LINE, Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import even_factor, is_fixed, length, round_up, without_units
 from schedules.rules.steps import (
-    PARALLEL_CYCLES,
     arrange,
     in_parallel,
     is_worth_threads,
@@ -31,15 +31,16 @@ _MAX_LOOPS = 12
 _TRANSPOSED_COST = 4  # times that of a plain copy
 
 
-def schedule_map(stage: Stage, machine: Machine) -> None:
+def schedule_map(stage: Stage, machine: Machine, knobs: Knobs | None = None) -> None:
     """Vectorize a stage that is stored whole, and share it among threads."""
+    knobs = knobs or Knobs()
     cycles = analysis.cycles(stage, machine)
     loops = _merged_loops(stage, _undivided(stage, analysis.stored_axes(stage), machine), machine)
     if not loops:
         return
     if (across := _transposed_loop(stage, loops)) is not None:
-        _transpose_in_blocks(stage, loops, across, cycles, machine)
-    elif is_worth_threads(cycles) or not is_fixed(*loops):
+        _transpose_in_blocks(stage, loops, across, cycles, machine, knobs)
+    elif is_worth_threads(cycles, machine) or not is_fixed(*loops):
         _share_out(stage, loops, cycles, machine)
     else:
         _vectorize(stage, loops[-1], machine)
@@ -117,14 +118,19 @@ def _vectorize(stage: Stage, loop: Axis, machine: Machine) -> None:
 
 
 def _transpose_in_blocks(
-    stage: Stage, loops: Sequence[Axis], across: Axis, cycles: float, machine: Machine
+    stage: Stage, loops: Sequence[Axis], across: Axis, cycles: float, machine: Machine, knobs: Knobs
 ) -> None:
     along, lanes = loops[-1], analysis.lanes(stage, machine)
     outer = [loop for loop in loops[:-1] if loop != across]
-    sides = (even_factor(length(loop), _TRANSPOSED_BLOCK, lanes) for loop in (across, along))
+    sides = (
+        even_factor(length(loop), knobs.size(name, _TRANSPOSED_BLOCK, lanes), lanes)
+        for name, loop in (("block_rows", across), ("block_columns", along))
+    )
     *blocks, across, along = stage.tile(across, along, *sides)
     vectorize_inner(stage, [across, along], machine)
-    in_parallel(stage, [*outer, *blocks], cycles * _TRANSPOSED_COST)
+    if knobs.flag("reads_in_order", False):
+        blocks.reverse()
+    in_parallel(stage, [*outer, *blocks], cycles * _TRANSPOSED_COST, machine)
 
 
 def _share_out(stage: Stage, loops: Sequence[Axis], cycles: float, machine: Machine) -> None:
@@ -132,18 +138,21 @@ def _share_out(stage: Stage, loops: Sequence[Axis], cycles: float, machine: Mach
     enough = task_count(cycles, machine) * 2
     for cut in range(len(loops)):
         each = cycles / length(*loops[: cut + 1])
-        if analysis.least_length(*loops[: cut + 1]) >= enough or each <= PARALLEL_CYCLES / 4:
+        if (
+            analysis.least_length(*loops[: cut + 1]) >= enough
+            or each <= machine.handover_cycles / 4
+        ):
             break
     loop = loops[cut]
     is_last = cut == len(loops) - 1
     multiple = CACHE_LINE if is_last else 1  # no two tasks write to one line
-    steps = int(PARALLEL_CYCLES / 2 / each) + 1
+    steps = int(machine.handover_cycles / 2 / each) + 1
     if is_fixed(loop):
         pieces, piece = stage.split(loop, even_factor(length(loop), steps, multiple))
     else:
         pieces, piece = stage.split(loop, round_up(steps, multiple))
     _vectorize(stage, piece if is_last else loops[-1], machine)
-    in_parallel(stage, [*loops[:cut], pieces], cycles)
+    in_parallel(stage, [*loops[:cut], pieces], cycles, machine)
 
 
 def _transposed_loop(stage: Stage, loops: Sequence[Axis]) -> Axis | None:

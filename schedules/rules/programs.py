@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.program_stage import ProgramStage
 from schedules.rules import analysis
@@ -19,7 +20,7 @@ _STRIP_BYTES = 4096  # at least, for each thread
 _TRIPS = 16  # what a loop that depends on data is taken to make
 
 
-def schedule_program(stage: ProgramStage, machine: Machine) -> None:
+def schedule_program(stage: ProgramStage, machine: Machine, knobs: Knobs) -> None:
     axes = without_units(stage.axes)
     if not axes:
         return
@@ -42,17 +43,18 @@ def schedule_program(stage: ProgramStage, machine: Machine) -> None:
             machine.l1_bytes // 4 // stage.tensor.dtype.itemsize, ceil_div(length(last), pieces)
         )
         limit = min(limit, _SCALAR_STRIP) if is_gathered else limit
+        limit = knobs.size("strip", limit)
         blocks, inner = stage.split(last, even_factor(length(last), limit, 2 * lanes))
         arrange(stage, [*stage.ordered_axes, inner])
         if not is_gathered:
-            stage.vectorize(stage.split(inner, _VECTORS * lanes)[1])
+            stage.vectorize(stage.split(inner, knobs.size("vectors", _VECTORS) * lanes)[1])
     elif stage.body.attr.state and is_fixed(last):
-        blocks, inner = stage.split(last, _CHAINS)
+        blocks, inner = stage.split(last, knobs.size("chains", _CHAINS, most=2 * _CHAINS))
         arrange(stage, [*stage.ordered_axes, inner])
         stage.unroll(inner)
     else:
         blocks = last
-    in_parallel(stage, [*outer, blocks], cycles)
+    in_parallel(stage, [*outer, blocks], cycles, machine)
 
 
 def _is_contiguous(stage: ProgramStage, axis: Axis) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import Walk, even_factor, is_fixed, length, without_units
@@ -55,7 +56,9 @@ def row_loop(stage: Stage, machine: Machine) -> Axis | None:
     return None
 
 
-def schedule_inner_reduction(stage: Stage, loops: Sequence[Axis], machine: Machine) -> None:
+def schedule_inner_reduction(
+    stage: Stage, loops: Sequence[Axis], machine: Machine, knobs: Knobs
+) -> None:
     """Schedule the reduce loops together with the spatial `loops`, which are the innermost."""
     if not without_units(analysis.reduce_loops(stage)):  # one term, as in an outer product
         schedule_inner_map(stage, loops, machine)
@@ -69,29 +72,35 @@ def schedule_inner_reduction(stage: Stage, loops: Sequence[Axis], machine: Machi
     nest = _Nest([loop for loop in loops if lengths[loop] > 1], terms, tile=[], again=[])
 
     if reusing := [loop for loop in nest.outer if not main.uses(loop)]:
-        _reuse_along(stage, nest, reusing[-1], lengths[reusing[-1]], machine)
+        _reuse_along(stage, nest, reusing[-1], lengths[reusing[-1]], machine, knobs)
     along = min(filter(main.uses, reversed(nest.outer)), key=main.stride, default=None)
     if is_rows:
-        _along_rows(stage, nest, along, machine)
+        _along_rows(stage, nest, along, machine, knobs)
     elif along is not None:
-        _along_columns(stage, nest, along, lengths[along], main.stride(along), machine)
+        _along_columns(stage, nest, along, lengths[along], main.stride(along), machine, knobs)
     else:
         arrange(stage, [*nest.outer, *nest.again, *limit_rounding(stage, terms), *nest.tile])
     for loop in nest.tile:
         stage.unroll(loop)
 
 
-def _reuse_along(stage: Stage, nest: _Nest, loop: Axis, extent: int, machine: Machine) -> None:
+def _reuse_along(
+    stage: Stage, nest: _Nest, loop: Axis, extent: int, machine: Machine, knobs: Knobs
+) -> None:
     nest.outer.remove(loop)
     if is_fixed(loop):
-        blocks, inner = stage.split(loop, even_factor(extent, machine.registers // 3 + 1))
+        usual = even_factor(extent, machine.registers // 3 + 1)
+        steps = range(1, min(extent, machine.registers * 3 // 4) + 1)
+        blocks, inner = stage.split(loop, knobs.choose("tile_columns", steps, usual))
         nest.outer.insert(0, blocks)
         nest.tile.append(inner)
     else:
         nest.again.append(loop)
 
 
-def _along_rows(stage: Stage, nest: _Nest, rows: Axis | None, machine: Machine) -> None:
+def _along_rows(
+    stage: Stage, nest: _Nest, rows: Axis | None, machine: Machine, knobs: Knobs
+) -> None:
     main, *others = analysis.reads(stage) or [analysis.write(stage)]
     *outer_terms, term = nest.terms
     shared = [walk for walk in others if walk.uses(term) and (rows is None or not walk.uses(rows))]
@@ -99,7 +108,8 @@ def _along_rows(stage: Stage, nest: _Nest, rows: Axis | None, machine: Machine) 
         if walk.stride(term) > 1 and main.stride(term) == 1:
             _lay_along(stage, walk, machine)
     if shared and rows is not None:
-        count = min(ROWS, _spare_registers(nest, machine))
+        spare = _spare_registers(nest, machine)
+        count = knobs.choose("tile_rows", range(1, min(spare, 2 * ROWS) + 1), min(ROWS, spare))
         nest.outer[nest.outer.index(rows)], inner = stage.split(rows, count)
         nest.tile.insert(0, inner)
 
@@ -108,6 +118,9 @@ def _along_rows(stage: Stage, nest: _Nest, rows: Axis | None, machine: Machine) 
     vectors = min(max(wanted // length(*nest.tile), 1), _ACCUMULATORS)
     while vectors > 1 and vectors * lanes * 2 > length(term):  # merging them has a cost too
         vectors //= 2
+    vectors = knobs.size(
+        "tile_vectors", vectors, most=max(vectors, _spare_registers(nest, machine))
+    )
     steps, vector = stage.split(term, vectors * lanes)
     levels = limit_rounding(stage, [*outer_terms, steps])
     arrange(stage, [*nest.outer, *nest.again, *levels, *nest.tile, vector])
@@ -115,14 +128,14 @@ def _along_rows(stage: Stage, nest: _Nest, rows: Axis | None, machine: Machine) 
 
 
 def _along_columns(
-    stage: Stage, nest: _Nest, along: Axis, width: int, stride: int, machine: Machine
+    stage: Stage, nest: _Nest, along: Axis, width: int, stride: int, machine: Machine, knobs: Knobs
 ) -> None:
     lanes, is_near = analysis.lanes(stage, machine), stride <= NEARBY
     vectors = min(_spare_registers(nest, machine), _MAX_COLUMN_VECTORS) if is_near else 1
     vectors //= len(stage.outputs)
     if not is_fixed(along):
         vectors //= 2  # an edge of unknown width takes code for each vector
-    strip = max(vectors, 1) * lanes
+    strip = knobs.choose("tile_vectors", range(1, vectors + 1), max(vectors, 1)) * lanes
     # A task's width depends on the cores, so the order of the terms goes by the whole axis.
     is_wide = is_near and length(analysis.axis_of(stage, along)) > strip
     factor = even_factor(width, strip, lanes) if is_fixed(along) else strip
@@ -137,7 +150,7 @@ def _along_columns(
             stage.unroll(loop)
     elif is_wide and terms:
         # Going all the way down each narrow strip would jump from page to page.
-        streams = stage.split(terms[-1], _STREAMS * (2 if nest.tile else 1))
+        streams = stage.split(terms[-1], knobs.size("streams", _STREAMS * (2 if nest.tile else 1)))
         *before, last = limit_rounding(stage, [*terms[:-1], *streams])
         within = [last]
     else:

@@ -5,6 +5,7 @@ Softmax and layer norm are such groups. A reduction on its own is a group of one
 
 from __future__ import annotations
 
+from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import (
@@ -19,7 +20,7 @@ from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map
 from schedules.rules.reductions import ROWS, row_loop, schedule_inner_reduction
 from schedules.rules.rounding import limit_merged_rounding, with_nominal_cores
-from schedules.rules.steps import PARALLEL_CYCLES, arrange, in_parallel, pieces_of_each
+from schedules.rules.steps import arrange, in_parallel, pieces_of_each
 from schedules.stage import Stage
 from te import node
 from te.expr import Axis, Size, as_size
@@ -33,27 +34,28 @@ _CHUNK_ROWS = 128  # or at least this many rows, where it runs down the columns
 _MIN_STRIP = 2048  # bytes of each row that a task should read in one go
 
 
-def schedule_rows(group: Group, machine: Machine) -> None:
+def schedule_rows(group: Group, machine: Machine, knobs: Knobs) -> None:
     anchor = group.anchor
-    if anchor and (partials := _split_long(anchor, machine)):
-        schedule_blocks(Group.of(partials), machine)
-        schedule_blocks(group, machine)
+    if anchor and (partials := _split_long(anchor, machine, knobs)):
+        schedule_blocks(Group.of(partials), machine, knobs.within("partials"))
+        schedule_blocks(group, machine, knobs)
         limit_merged_rounding(partials, anchor)
     else:
-        schedule_blocks(group, machine)
+        schedule_blocks(group, machine, knobs)
 
 
-def schedule_blocks(group: Group, machine: Machine) -> None:
-    inner = _cut_into_tasks(group, machine) if group.shared else stored_axes(group.result)
-    for stage in group.stages:
+def schedule_blocks(group: Group, machine: Machine, knobs: Knobs) -> None:
+    inner = _cut_into_tasks(group, machine, knobs) if group.shared else stored_axes(group.result)
+    for place, stage in enumerate(group.stages):
+        own = knobs.within(f"stage{place}") if group.members[1:] or not group.anchor else knobs
         loops = inner if stage is group.result else stored_axes(stage)
         if stage.is_reduction:
-            schedule_inner_reduction(stage, loops, machine)
-        elif not _overlap_memory(stage, loops, machine):
+            schedule_inner_reduction(stage, loops, machine, own)
+        elif not _overlap_memory(stage, loops, machine, own):
             schedule_inner_map(stage, loops, machine)
 
 
-def _cut_into_tasks(group: Group, machine: Machine) -> list[Axis]:
+def _cut_into_tasks(group: Group, machine: Machine, knobs: Knobs) -> list[Axis]:
     """Make a task of each block. Returns the result's spatial loops inside a task."""
     result = group.result
     cycles = sum(analysis.cycles(stage, machine) for stage in group.stages)
@@ -75,8 +77,11 @@ def _cut_into_tasks(group: Group, machine: Machine) -> list[Axis]:
     has_terms = bool(without_units(analysis.reduce_loops(main)))
     is_rows = not has_terms or row_loop(main, machine) is not None
     block_size = _rows_in_block if is_rows else _columns_in_block
-    blocks, block = result.split(cut, block_size(group, main, cut, pieces, step_bytes, machine))
-    tasks = in_parallel(result, [*outer, blocks], cycles)
+    size = block_size(group, main, cut, pieces, step_bytes, machine)
+    if isinstance(size, int):
+        size = knobs.size("block", size, most=max(size, length(cut)))
+    blocks, block = result.split(cut, size)
+    tasks = in_parallel(result, [*outer, blocks], cycles, machine)
     for member in group.members:
         member.compute_at(result, tasks)
     return [block if axis == cut else axis for axis in stored_axes(result) if axis not in outer]
@@ -90,7 +95,7 @@ def _rows_in_block(
     limit = machine.l1_bytes // 32 if group.anchor else machine.l1_bytes // 4 // row_bytes
     if not is_fixed(rows):  # as few as make a task worth handing over, however many there are
         row_cycles = analysis.cycles(main, machine) * len(group.stages) / length(*main.axes)
-        wanted = ceil_div(PARALLEL_CYCLES // 2, int(row_cycles) + 1)
+        wanted = ceil_div(machine.handover_cycles // 2, int(row_cycles) + 1)
         limit = min(limit, wanted if is_fixed(*analysis.reduce_loops(main)) else lanes)
         pieces = 1
     if limit >= lanes and extent >= lanes * pieces:
@@ -123,7 +128,7 @@ def _reads_several_rows(stage: Stage) -> bool:
     return sum(any(map(walk.uses, terms)) for walk in analysis.reads(stage)) > 1
 
 
-def _overlap_memory(stage: Stage, loops: list[Axis], machine: Machine) -> bool:
+def _overlap_memory(stage: Stage, loops: list[Axis], machine: Machine, knobs: Knobs) -> bool:
     """While a slow inner stage computes, fetch the next block's input and this block's output.
 
     The stages before and after it then find their data in cache, and no longer wait on memory.
@@ -139,6 +144,7 @@ def _overlap_memory(stage: Stage, loops: list[Axis], machine: Machine) -> bool:
         not walks
         or walks[0].stride(loops[-1]) != 1
         or lengths[loops[-1]] < max(length(loops[-1]), lanes)
+        or not knobs.flag("prefetches", True)
     ):
         return False
     steps, vectors = stage.split(loops[-1], 4 * lanes)
@@ -149,7 +155,7 @@ def _overlap_memory(stage: Stage, loops: list[Axis], machine: Machine) -> bool:
     return True
 
 
-def _split_long(stage: Stage, machine: Machine) -> Stage | None:
+def _split_long(stage: Stage, machine: Machine, knobs: Knobs) -> Stage | None:
     """A stage of partial results, if the results alone are too few to share among threads."""
     walks, terms = analysis.reads(stage), without_units(analysis.reduce_loops(stage))
     if not walks or not terms:
@@ -166,6 +172,6 @@ def _split_long(stage: Stage, machine: Machine) -> Stage | None:
     may_be_long = any(loop.var.extent.hi > _CHUNK and not is_fixed(loop) for loop in terms)
     if length(outer) < 4 * steps and not may_be_long:
         return None
-    chunks, _ = stage.split(outer, steps)
+    chunks, _ = stage.split(outer, knobs.size("chunk", steps))
     partials = stage.schedule.rfactor(stage.tensor, chunks)
     return stage.schedule[partials[0] if isinstance(partials, tuple) else partials]

@@ -12,7 +12,6 @@ from te.expr import Axis, Expr
 from te.index import Var
 from te.tensor import Tensor
 
-PARALLEL_CYCLES = 8000  # below this, handing work to another thread costs more than it saves
 TASKS_PER_CORE = 8  # enough that a core that is slowed down can hand some over
 
 
@@ -42,27 +41,27 @@ def merge_contiguous(
     return [stage.fuse(*run) if run[1:] else run[0] for run in runs]
 
 
-def in_parallel(stage: Stage, loops: Sequence[Axis], cycles: float) -> Axis:
+def in_parallel(stage: Stage, loops: Sequence[Axis], cycles: float, machine: Machine) -> Axis:
     """Make `loops` the outermost and fuse them, as tasks for threads if the work is worth it."""
     order = (*loops, *(loop for loop in stage.loops if loop not in loops))
     if order != stage.loops:
         stage.reorder(*order)
     tasks = stage.fuse(*loops) if loops[1:] else loops[0]
     # A run-time size may be of any length, and a single task never leaves the caller's thread.
-    if is_worth_threads(cycles) or not is_fixed(tasks):
+    if is_worth_threads(cycles, machine) or not is_fixed(tasks):
         stage.parallel(tasks)
     return tasks
 
 
-def is_worth_threads(cycles: float) -> bool:
-    return cycles >= PARALLEL_CYCLES
+def is_worth_threads(cycles: float, machine: Machine) -> bool:
+    return cycles >= machine.handover_cycles
 
 
 def task_count(cycles: float, machine: Machine) -> int:
     """How many tasks to cut this much work into."""
-    if not is_worth_threads(cycles):
+    if not is_worth_threads(cycles, machine):
         return 1
-    each = max(1, min(TASKS_PER_CORE, int(cycles / PARALLEL_CYCLES / machine.cores)))
+    each = max(1, min(TASKS_PER_CORE, int(cycles / machine.handover_cycles / machine.cores)))
     return machine.cores * each
 
 

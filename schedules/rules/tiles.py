@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules.analysis import ceil_div, estimate, is_fixed, length, size_in_bytes
 from schedules.rules.rounding import limit_rounding
@@ -33,8 +34,11 @@ class Reuse(NamedTuple):
     tiles: Axis
 
 
-def choose_tile(rows: int, columns: int, lanes: int, machine: Machine) -> Tile:
+def choose_tile(
+    rows: int, columns: int, lanes: int, machine: Machine, knobs: Knobs | None = None
+) -> Tile:
     """The tile that covers `rows` × `columns` soonest, counting the smaller ones at the edges."""
+    knobs = knobs or Knobs()
     spare = 1 if machine.has_fma else 2  # for the row's value, and a product
     vectors = ceil_div(columns, lanes)
 
@@ -46,15 +50,18 @@ def choose_tile(rows: int, columns: int, lanes: int, machine: Machine) -> Tile:
             if r and v
         )
 
-    def tallest(width: int) -> int:
-        return min((machine.registers - width - spare) // width, _MAX_ROWS, rows)
+    def heights(width: int, most: int = _MAX_ROWS) -> range:
+        # A lone row needs no registers for the panel, whose vectors are used once each.
+        return range(1, max(min((machine.registers - width - spare) // width, most, rows), 1) + 1)
 
-    tiles = (
-        Tile(height, width * lanes, cover(height, width))
-        for width in range(1, min(_MAX_VECTORS, vectors) + 1)
-        for height in range(1, tallest(width) + 1)
-    )
-    return min(tiles, key=lambda tile: tile.cycles)
+    def best_height(width: int) -> int:
+        return min(heights(width), key=lambda height: cover(height, width))
+
+    widths = range(1, min(machine.registers // 2, vectors) + 1)
+    usual = min(widths[:_MAX_VECTORS], key=lambda width: cover(best_height(width), width))
+    width = knobs.choose("tile_vectors", widths, usual)
+    height = knobs.choose("tile_rows", heights(width, machine.registers), best_height(width))
+    return Tile(height, width * lanes, cover(height, width))
 
 
 def _step_cycles(rows: int, vectors: int) -> float:
@@ -64,31 +71,46 @@ def _step_cycles(rows: int, vectors: int) -> float:
 
 
 def sum_in_registers(
-    stage: Stage, outer: Sequence[Axis], terms: Sequence[Axis], rows: Axis, columns: Axis
+    stage: Stage,
+    outer: Sequence[Axis],
+    terms: Sequence[Axis],
+    rows: Axis,
+    columns: Axis,
+    knobs: Knobs,
 ) -> Axis | None:
     """Inside `outer`, run the reduce loops `terms` around an unrolled and vectorized tile.
 
-    Returns the innermost reduce loop. Short ones stay rolled too: unrolled, neighbouring taps would
-    share loaded values, and hold them in registers that the tile needs.
+    Returns the innermost reduce loop. Short ones stay rolled too by default: unrolled, neighbouring
+    taps would share loaded values, and hold them in registers that the tile needs.
     """
     levels = limit_rounding(stage, terms, [loop for loop in outer if loop.var in stage.reducing])
-    arrange(stage, [*outer, *levels, rows, columns])
+    steps = list[Axis]()
+    if levels and (count := knobs.choose("unrolled_terms", (1, 2, 4))) > 1:
+        levels[-1], *steps = stage.split(levels[-1], count)
+        stage.unroll(*steps)
+    arrange(stage, [*outer, *levels, *steps, rows, columns])
     stage.unroll(rows)
     stage.vectorize(columns)
     return levels[-1] if levels else None
 
 
 def prefetch_panels(
-    stage: Stage, panels: Tensor, loop: Axis | None, machine: Machine, reuse: Reuse | None = None
+    stage: Stage,
+    panels: Tensor,
+    loop: Axis | None,
+    machine: Machine,
+    knobs: Knobs,
+    reuse: Reuse | None = None,
 ) -> None:
     """Fetch ahead the panels that are too large to stay in the second cache between calls.
 
     Where several tiles read a panel in turn, they share the fetching of the next one.
     """
-    if loop is None or size_in_bytes(panels) <= machine.l2_bytes:
+    if loop is None or not knobs.flag("prefetches", size_in_bytes(panels) > machine.l2_bytes):
         return
-    if reuse and is_fixed(reuse.tiles) and length(reuse.tiles) >= _SHARING_TILES:
+    is_shared = reuse and is_fixed(reuse.tiles) and length(reuse.tiles) >= _SHARING_TILES
+    if reuse and is_shared and knobs.flag("prefetches_next_panel", True):
         stage.prefetch(panels, loop, along=reuse.panels)
     else:
         step = estimate(panels.dims[-1]) * panels.dtype.itemsize
-        stage.prefetch(panels, loop, max(_PREFETCH_BYTES // step, 1))
+        stage.prefetch(panels, loop, max(knobs.size("prefetch_bytes", _PREFETCH_BYTES) // step, 1))

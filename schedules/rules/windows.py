@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from schedules import forms
+from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import (
@@ -31,7 +32,7 @@ from te.node import Node, Op
 _UNROLLED_OPERATIONS = 128
 
 
-def try_schedule(group: Group, machine: Machine) -> bool:
+def try_schedule(group: Group, machine: Machine, knobs: Knobs) -> bool:
     anchor, result = group.anchor, group.result
     if anchor is None or anchor.body.args[0] is not node.TRUE:
         return False
@@ -47,18 +48,18 @@ def try_schedule(group: Group, machine: Machine) -> bool:
     accumulators = machine.registers // 2 // len(anchor.outputs)
 
     outer, inner = ([result.axes[dim] for dim in part] for part in (dims[:-2], dims[-2:]))
-    sides = _tile_sides(inner, accumulators, analysis.lanes(anchor, machine))
-    steps = _task_steps(anchor, outer, inner[0], cycles, machine)
+    sides = _tile_sides(inner, accumulators, analysis.lanes(anchor, machine), knobs)
+    steps = knobs.size("block", max(_task_steps(anchor, outer, inner[0], cycles, machine), 1))
     blocks, inner[0] = result.split(inner[0], even_factor(length(inner[0]), steps, sides[0]))
     tiles, tile = zip(*map(result.split, inner, sides), strict=True)
     arrange(result, [*tiles, *tile])
-    tasks = in_parallel(result, [*outer, blocks], cycles)
+    tasks = in_parallel(result, [*outer, blocks], cycles, machine)
     if anchor is result:
-        _tile_taps(anchor, tiles, tile, accumulators)
+        _tile_taps(anchor, tiles, tile, accumulators, knobs)
     else:
         anchor.compute_at(result, tiles[-1])
         _mark_tile(result, tile)
-        _tile_taps(anchor, [], [anchor.axes[dim] for dim in dims[-2:]], accumulators)
+        _tile_taps(anchor, [], [anchor.axes[dim] for dim in dims[-2:]], accumulators, knobs)
     if padded:
         padded.compute_at(result, tasks)
         schedule_inner_map(padded, stored_axes(padded), machine)
@@ -101,10 +102,17 @@ def _lay_weights_along(stage: Stage, axis: Axis, machine: Machine) -> None:
                 schedule_map(copy, machine)
 
 
-def _tile_sides(axes: Sequence[Axis], accumulators: int, lanes: int) -> list[int]:
+def _tile_sides(axes: Sequence[Axis], accumulators: int, lanes: int, knobs: Knobs) -> list[int]:
     """A few vectors of the last axis, by a few steps of the one before it if there is one."""
-    width = even_factor(length(axes[-1]), min(accumulators, 2) * lanes, lanes)
-    return [*(even_factor(length(row), accumulators * lanes // width) for row in axes[:-1]), width]
+    most = accumulators * 3 // 2
+    usual = even_factor(length(axes[-1]), min(accumulators, 2) * lanes, lanes) // lanes
+    widths = range(1, min(most, ceil_div(length(axes[-1]), lanes)) + 1)
+    vectors = knobs.choose("tile_vectors", widths, usual)
+    if not axes[1:]:
+        return [vectors * lanes]
+    heights = range(1, min(most // vectors, length(axes[0])) + 1)
+    usual = even_factor(length(axes[0]), accumulators // vectors)
+    return [knobs.choose("tile_rows", heights, usual), vectors * lanes]
 
 
 def _task_steps(
@@ -118,7 +126,7 @@ def _task_steps(
 
 
 def _tile_taps(
-    stage: Stage, tiles: Sequence[Axis], tile: Sequence[Axis], accumulators: int
+    stage: Stage, tiles: Sequence[Axis], tile: Sequence[Axis], accumulators: int, knobs: Knobs
 ) -> None:
     main = analysis.reads(stage)[0]
     taps = main.outermost_first(without_units(analysis.reduce_loops(stage)))
@@ -127,9 +135,14 @@ def _tile_taps(
     _mark_tile(stage, tile)
     if not is_fixed(*(analysis.axis_of(stage, loop) for loop in tile)):
         return  # each size that an edge tile may have would take a copy of all the taps
-    for count, tap in enumerate(reversed(taps), 1):
-        if not is_fixed(tap) or length(*taps[-count:]) * accumulators > _UNROLLED_OPERATIONS:
-            break
+
+    def fitting(operations: int) -> int:
+        runs = (taps[start:] for start in range(len(taps)))
+        return sum(is_fixed(*run) and length(*run) * accumulators <= operations for run in runs)
+
+    counts = range(fitting(4 * _UNROLLED_OPERATIONS) + 1)
+    count = knobs.choose("unrolled_taps", counts, fitting(_UNROLLED_OPERATIONS))
+    for tap in taps[::-1][:count]:
         stage.unroll(tap)
 
 

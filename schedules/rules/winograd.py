@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from schedules import winograd
+from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import ceil_div, estimate, even_factor, length, round_up, stored_axes
@@ -27,15 +28,16 @@ _LAST_CACHE = 32 * 2**20  # bytes; nearing this, more and more comes from main m
 class _Plan(NamedTuple):
     size: int  # outputs a side of each tile
     band: int | None  # rows of tiles that go through all stages together; None runs them in turn
+    rows: int  # of each matrix product
     tile: Tile
     cycles: float
 
 
-def try_schedule(group: Group, machine: Machine) -> bool:
+def try_schedule(group: Group, machine: Machine, knobs: Knobs) -> bool:
     anchor, result = group.anchor, group.result
     if anchor is None or (conv := winograd.match(anchor)) is None:
         return False
-    if (plan := _choose(anchor, conv, machine)) is None:
+    if (plan := _choose(anchor, conv, machine, knobs)) is None:
         return False
     places = (*conv.batch, conv.rows.place, conv.columns.place, conv.feature)
     channels_last = [result.axes[anchor.axis_vars.index(var)] for var in places]
@@ -44,23 +46,32 @@ def try_schedule(group: Group, machine: Machine) -> bool:
         anchor.compute_inline()
     if not result.is_pinned:
         result.reorder_storage(*channels_last)
-    _nest(result, channels_last, tensors, plan, machine)
+    _nest(result, channels_last, tensors, plan, machine, knobs.within("winograd"))
     return True
 
 
-def _choose(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> _Plan | None:
+def _choose(
+    anchor: Stage, conv: winograd.Convolution, machine: Machine, knobs: Knobs
+) -> _Plan | None:
     """The quickest plan, or None if the direct form is about as quick."""
-    if min(estimate(conv.channel.extent), estimate(conv.feature.extent)) < _FEWEST_CHANNELS:
-        return None
+    channels = min(estimate(conv.channel.extent), estimate(conv.feature.extent))
     # The form and the size of its tile decide the rounding.
     nominal = min(_plans(anchor, conv, with_nominal_cores(machine)), key=lambda plan: plan.cycles)
     batch = [Axis(var) for var in conv.batch]
     terms = length(*anchor.loops) // length(*batch) * analysis.least_length(*batch)
     direct = terms / machine.lanes(FLOAT32) / 2
-    if nominal.cycles > 0.85 * direct:
+    is_quicker = channels >= _FEWEST_CHANNELS and nominal.cycles <= 0.85 * direct
+    usual = "winograd" if is_quicker else "direct"
+    if knobs.choose("algorithm", ("direct", "winograd"), usual) == "direct":
         return None
-    plans = (plan for plan in _plans(anchor, conv, machine) if plan.size == nominal.size)
-    return min(plans, key=lambda plan: plan.cycles)
+    knobs = knobs.within("winograd")
+    size = knobs.choose("outputs", winograd.POINTS, nominal.size)
+    plans = {plan.band or 0: plan for plan in _plans(anchor, conv, machine) if plan.size == size}
+    plan = plans[knobs.choose("band", plans, min(plans, key=lambda band: plans[band].cycles))]
+    features = estimate(conv.feature.extent)
+    return plan._replace(
+        tile=choose_tile(plan.rows, features, machine.lanes(FLOAT32), machine, knobs)
+    )
 
 
 def _plans(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> Iterator[_Plan]:
@@ -94,11 +105,16 @@ def _plans(anchor: Stage, conv: winograd.Convolution, machine: Machine) -> Itera
             tile = choose_tile(rows, features, lanes, machine)
             shorter, longer = sorted((tile.cycles * points * channels, streamed))
             cycles = passes * (longer + shorter / 3) + transforms + (0 if stays else spilled)
-            yield _Plan(size, band, tile, cycles)
+            yield _Plan(size, band, rows, tile, cycles)
 
 
 def _nest(
-    result: Stage, axes: list[Axis], tensors: winograd.Transformed, plan: _Plan, machine: Machine
+    result: Stage,
+    axes: list[Axis],
+    tensors: winograd.Transformed,
+    plan: _Plan,
+    machine: Machine,
+    knobs: Knobs,
 ) -> None:
     """Each task finishes a band of the result, whose `axes` are given channels last."""
     padded, data_rows, data, taps, weight, product, result_rows, tiles = (
@@ -107,7 +123,7 @@ def _nest(
     *batch, y, _, _ = axes
     bands, band = result.split(y, plan.size * (plan.band or 1))
     inner = [band if axis == y else axis for axis in stored_axes(result) if axis not in batch]
-    tasks = in_parallel(result, [*batch, bands], plan.cycles)
+    tasks = in_parallel(result, [*batch, bands], plan.cycles, machine)
     tiles.compute_at(result, tasks)
     result_rows.compute_at(result, tasks)
     if plan.band is None:
@@ -119,18 +135,27 @@ def _nest(
     schedule_inner_map(result, inner, machine)
 
     *own_batch, tile_y, dy, tile_x, dx, feature = tiles.axes
-    _transform(tiles, result_rows, [*own_batch, tile_y, tile_x, dy, dx, feature], machine)
-    _transform(data, data_rows, data.axes, machine)
+    _transform(
+        tiles,
+        result_rows,
+        [*own_batch, tile_y, tile_x, dy, dx, feature],
+        machine,
+        knobs.within("result"),
+    )
+    _transform(data, data_rows, data.axes, machine, knobs.within("data"))
     if plan.band is None:
-        in_parallel(data, data.axes[:-3], plan.cycles)
-    _multiply(product, weight, taps, plan, machine)
+        in_parallel(data, data.axes[:-3], plan.cycles, machine)
+    _multiply(product, weight, taps, plan, machine, knobs)
 
 
-def _transform(stage: Stage, first: Stage, axes: Sequence[Axis], machine: Machine) -> None:
+def _transform(
+    stage: Stage, first: Stage, axes: Sequence[Axis], machine: Machine, knobs: Knobs
+) -> None:
     """Two passes over each tile, down its columns in `first` and then along its rows."""
     lanes = machine.lanes(FLOAT32)
     *places, row, column, channel = axes
-    blocks, block = stage.split(channel, even_factor(length(channel), _CHANNEL_BLOCK, lanes))
+    limit = knobs.size("channels", _CHANNEL_BLOCK, lanes)
+    blocks, block = stage.split(channel, even_factor(length(channel), limit, lanes))
     _pass(stage, [*places, blocks, row], column, block, lanes)
     first.compute_at(stage, blocks)
     *_, row, column, channel = first.axes
@@ -145,7 +170,9 @@ def _pass(stage: Stage, outer: Sequence[Axis], line: Axis, channel: Axis, lanes:
     stage.vectorize(vector)
 
 
-def _multiply(product: Stage, weight: Stage, taps: Stage, plan: _Plan, machine: Machine) -> None:
+def _multiply(
+    product: Stage, weight: Stage, taps: Stage, plan: _Plan, machine: Machine, knobs: Knobs
+) -> None:
     """One matrix product for each point of the tile."""
     *places, u, v, feature = product.axes
     (channel,) = product.reduce_axes
@@ -157,7 +184,7 @@ def _multiply(product: Stage, weight: Stage, taps: Stage, plan: _Plan, machine: 
     weight.compute_inline()
     schedule_map(taps, machine)
     schedule_map(packed, machine)
-    innermost = sum_in_registers(product, [u, v, panels, tiles], [channel], rows, columns)
-    prefetch_panels(product, packed.tensor, innermost, machine, Reuse(panels, tiles))
+    innermost = sum_in_registers(product, [u, v, panels, tiles], [channel], rows, columns, knobs)
+    prefetch_panels(product, packed.tensor, innermost, machine, knobs, Reuse(panels, tiles))
     if plan.band is None:
-        in_parallel(product, [u, v], plan.cycles)
+        in_parallel(product, [u, v], plan.cycles, machine)

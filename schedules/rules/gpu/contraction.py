@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from schedules import forms
+from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import ceil_div, length, without_units
@@ -47,7 +48,7 @@ class _Side(NamedTuple):
     tile: int
 
 
-def try_schedule(group: Group, machine: Machine) -> bool:
+def try_schedule(group: Group, machine: Machine, knobs: Knobs) -> bool:
     anchor, result = group.anchor, group.result
     if anchor is None or not forms.factors(anchor.body) or not without_units(anchor.reduce_axes):
         return False
@@ -58,7 +59,7 @@ def try_schedule(group: Group, machine: Machine) -> bool:
     is_along = [_lies_along_terms(anchor, operand) for operand in factors(anchor)]
     stages = list(dict.fromkeys((anchor, result)))
     split_groups(anchor, stages)
-    rows, columns = _plan(anchor, result, machine)
+    rows, columns = _plan(anchor, result, machine, knobs)
     loops = {stage: _tile(stage, rows, columns) for stage in stages}
     schedule = anchor.schedule
     worker = schedule[schedule.cache_write(anchor.tensor, "private", layout=loops[anchor])]
@@ -72,11 +73,11 @@ def try_schedule(group: Group, machine: Machine) -> bool:
     result.unroll(tile_y)
     result.unroll(tile_x)
     worker.compute_at(result, x)
-    _sum_slices(worker, is_along, length(y, x), machine)
+    _sum_slices(worker, is_along, length(y, x), machine, knobs)
     return True
 
 
-def _plan(anchor: Stage, result: Stage, machine: Machine) -> tuple[_Side, _Side]:
+def _plan(anchor: Stage, result: Stage, machine: Machine, knobs: Knobs) -> tuple[_Side, _Side]:
     loops, stored = analysis.spatial_loops(anchor), analysis.write(result)
     strides = [stored.stride(loop) for loop in analysis.spatial_loops(result)]
     a, b = factors(anchor)
@@ -94,13 +95,18 @@ def _plan(anchor: Stage, result: Stage, machine: Machine) -> tuple[_Side, _Side]
     height, width = (length(*(loops[place] for place in side)) for side in sides)
     size = group_size(machine)
     tallest = power_of_two_within(min(math.isqrt(size), limits(machine).extents[1]))
-    down = min(tallest, group_size(machine, height))
+    most = min(size, power_of_two_within(limits(machine).extents[1]), group_size(machine, height))
+    down = knobs.size("group_rows", min(tallest, most), most=most)
     across = min(size // down, group_size(machine, width))
     tiles = [min(ceil_div(height, down), _TILE), min(ceil_div(width, across), _TILE)]
     # Smaller tiles make more groups, when there would be too few to fill the device.
     if length(*loops) < machine.cores * down * across * math.prod(tiles):
         tiles = [min(tile, _TILE // 2) for tile in tiles]
-    return _Side(sides[0], down, tiles[0]), _Side(sides[1], across, tiles[1])
+    rows, columns = (
+        knobs.choose(name, (1, 2, _TILE, 6, 2 * _TILE), usual)
+        for name, usual in zip(("tile_rows", "tile_columns"), tiles, strict=True)
+    )
+    return _Side(sides[0], down, rows), _Side(sides[1], across, columns)
 
 
 def _can_fuse(loops: Sequence[Axis]) -> bool:
@@ -140,7 +146,9 @@ def _tile(stage: Stage, rows: _Side, columns: _Side) -> list[Axis]:
     return order
 
 
-def _sum_slices(stage: Stage, is_along: Sequence[bool], items: int, machine: Machine) -> None:
+def _sum_slices(
+    stage: Stage, is_along: Sequence[bool], items: int, machine: Machine, knobs: Knobs
+) -> None:
     *blocks, y, x, tile_y, tile_x = stage.axes
     walks = [analysis.reads(stage, operand)[0] for operand in factors(stage)]
     term = fused(stage, _terms(stage))
@@ -154,7 +162,8 @@ def _sum_slices(stage: Stage, is_along: Sequence[bool], items: int, machine: Mac
                 length(own[0]) * (length(own[1]) + along_terms) * copy.tensor.dtype.itemsize
             )
 
-    depth = min(_DEPTH, power_of_two_within(limits(machine).local_bytes // max(term_bytes, 1)))
+    room = power_of_two_within(limits(machine).local_bytes // max(term_bytes, 1))
+    depth = knobs.size("slice_terms", min(_DEPTH, room), most=room)
     is_long = term.var.extent.hi > MOST_ADDITIONS
     slices, term = stage.split(term, depth)
     levels = in_levels(stage, slices, _CHAIN, MOST_ADDITIONS - depth)
