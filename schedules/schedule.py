@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from schedules import caching, factoring, variants
 from schedules.assembly import Part
@@ -21,6 +21,7 @@ from te.index import Index, Var, row_major
 from te.node import Node
 from te.signature import as_tensors, sizes_of
 from te.tensor import Compute, Constant, Operation, Program, Tensor, operations
+from te.usage import unknown_name
 
 
 class Schedule:
@@ -48,11 +49,19 @@ class Schedule:
         op = tensor.tensor.op if isinstance(tensor, Stage) else getattr(tensor, "op", tensor)
         stage = self._stages.get(op) if isinstance(op, Operation) else None
         if stage is None or (isinstance(tensor, Stage) and tensor is not stage):
-            hint = f"those are {[stage.name for stage in self.stages]}"
+            hint = f"use one of the very tensors {[stage.name for stage in self.stages]}"
             if isinstance(op, Operation) and not isinstance(op, Compute):
                 hint = "it has no loops, but cache_read gives a copy that has"
             raise ScheduleError(f"{tensor!r} is not a stage of this schedule; {hint}")
         return stage
+
+    if not TYPE_CHECKING:  # where it would make any name pass
+
+        def __getattr__(self, name):
+            raise unknown_name("a schedule", name, ("s.", dir(self)), ("s[tensor].", dir(Stage)))
+
+    def __repr__(self) -> str:
+        return f"Schedule({list(self.outputs)})"
 
     def __str__(self) -> str:
         return listing(self)

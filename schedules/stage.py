@@ -9,12 +9,13 @@ from schedules import assembly, repeats, views
 from schedules.arrangement import Arrangement
 from schedules.loops import Relation
 from schedules.nests import infer_nests
-from schedules.trace import primitive
+from schedules.trace import primitive, steps_of
 from te import node
 from te.expr import Axis
 from te.index import Index, Var
 from te.node import Node, Op
 from te.tensor import Compute, Tensor, tensors_read
+from te.usage import unknown_name
 
 if TYPE_CHECKING:
     from schedules.schedule import Schedule
@@ -71,6 +72,14 @@ class Stage(Arrangement):
         is_sized = any(v.is_size for v in body.vars) or any(extent.terms for extent in extents)
         is_result = not set(schedule.outputs).isdisjoint(op.outputs)
         self.is_constant = not (is_sized or is_result) and all(map(schedule.is_constant, op.inputs))
+
+    if not TYPE_CHECKING:  # where it would make any name pass
+
+        def __getattr__(self, name):
+            from schedules.schedule import Schedule
+
+            own = ["axes", "reduce_axes", "loops", *steps_of(Stage)]
+            raise unknown_name("a stage", name, ("s[tensor].", own), ("s.", steps_of(Schedule)))
 
     def __repr__(self) -> str:
         return f"Stage({self.name!r}, loops={list(self.loop_vars)})"

@@ -15,6 +15,7 @@ from te.errors import Error, ScheduleError
 from te.expr import Axis, Expr, as_index, from_index
 from te.index import Var
 from te.tensor import Operation
+from te.usage import explained
 
 if TYPE_CHECKING:
     from schedules.stage import Stage
@@ -29,12 +30,17 @@ _DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeErr
 def primitive(method: _Method) -> _Method:
     """Marks a method of a schedule or a stage as a step that is checked, recorded and replayed."""
     _PRIMITIVES.add(method.__name__)
+    method = explained(method)
 
     @functools.wraps(method)
     def step(self: Any, *args: Any, **options: Any) -> Any:
         return self.trace.run(method, self, args, options)
 
     return cast(_Method, step)
+
+
+def steps_of(kind: type) -> list[str]:
+    return sorted(name for name in _PRIMITIVES if hasattr(kind, name))
 
 
 def is_integer(value: object) -> bool:
@@ -104,7 +110,9 @@ class Trace:
             document = json.loads(text.encode() if isinstance(text, str) else text)
             version, steps = document["format"], list(document["steps"])
         except _DAMAGE as error:
-            raise ScheduleError(f"this is not a schedule's JSON: {error!r}") from None
+            raise ScheduleError(
+                f"this is not a schedule's JSON: {error!r}; pass the text that to_json gave"
+            ) from None
         if version != FORMAT:
             raise ScheduleError(f"the schedule has format {version!r}; this release reads {FORMAT}")
         for number, step in enumerate(steps, 1):

@@ -120,7 +120,8 @@ class Kernel:
             raise ArgumentError(
                 f"out= must be a tuple of {len(self.outputs)} arrays, one an output"
             )
-        arrays = [as_array(value, x) for value, x in zip(values, self.outputs, strict=True)]
+        pairs = zip(values, self.outputs, strict=True)
+        arrays = [as_array(value, tensor, is_output=True) for value, tensor in pairs]
         for value, array, tensor in zip(values, arrays, self.outputs, strict=True):
             check_shape(tensor, array.shape, plan.sizes, "output")
             if not array.flags.writeable or isinstance(value, np.generic):

@@ -8,16 +8,16 @@ block ends, the copies that nothing has made stale give way to the reads themsel
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 from te import dtypes, narrowing, node, statements
 from te.bounds import Proof, with_checks
 from te.declare import Shape, as_dims, axes_for
 from te.dtypes import BOOL, INT64, DType
 from te.errors import DeclarationError, DTypeError
-from te.expr import Axis, Expr, Size, Value, as_expr, as_index
+from te.expr import Axis, Expr, Operators, Size, Value, as_expr, as_index
 from te.index import Index, Var
 from te.node import Node, Op
 from te.reduction import covering
@@ -28,7 +28,7 @@ from te.tensor import Memory, Requirement, Tensor, memory
 MAX_NESTING = 48
 
 
-class Array:
+class Array(Operators):
     """Memory that belongs to one point of a program. Index it to read or write an element."""
 
     def __init__(self, body: Body, tensor: Tensor):
@@ -57,11 +57,34 @@ class Array:
     def value(self, value: Value) -> None:
         self[()] = value
 
+    def as_element(self, *_: Any) -> NoReturn:
+        spelling = f"{self.tensor.name}[i]" if self.shape else ".value"
+        raise DTypeError(f"{self!r} is memory, and not a value; read and write it as {spelling}")
+
+    _lift = __eq__ = __ne__ = as_element  # type: ignore[assignment]
+    __hash__ = object.__hash__
+
     def __bool__(self) -> bool:
         raise DTypeError(f"{self!r} is not known yet; branch on it with p.when(variable.value)")
 
     def __repr__(self) -> str:
         return repr(self.tensor).replace("Tensor", "Array", 1)
+
+
+class _Range(AbstractContextManager[Expr]):
+    """A loop, which explains itself to a `for` statement."""
+
+    def __init__(self, block: AbstractContextManager[Expr]):
+        self._block = block
+
+    def __enter__(self) -> Expr:
+        return self._block.__enter__()
+
+    def __exit__(self, *error: Any) -> bool | None:
+        return self._block.__exit__(*error)
+
+    def __iter__(self) -> NoReturn:
+        raise DTypeError("a program's loop is a block; write `with p.range(stop) as i:`")
 
 
 class _Read(NamedTuple):
@@ -87,6 +110,7 @@ class Body:
         self.requirements: list[Requirement] = []
         self._blocks = [_Block(memories=set(memories))]
         self._copies: dict[Tensor, Node] = {}  # by the stand-in that the user's expression reads
+        self._sources: dict[Tensor, Tensor] = {}  # likewise
 
     def array(
         self, shape: Shape, dtype: Any = "float32", fill: Value = 0, name: str = "array"
@@ -102,10 +126,14 @@ class Body:
         """A single value, which is read and written as `.value`."""
         return self.array((), as_expr(value).dtype if dtype is None else dtype, value, name)
 
-    @contextmanager
-    def range(self, start: Value, stop: Value | None = None, *, name: str = "i") -> Iterator[Expr]:
+    def range(self, start: Value, stop: Value | None = None, *, name: str = "i") -> _Range:
         """A loop over `range(stop)` or `range(start, stop)`. The bounds may come from data."""
-        start, stop = (0, start) if stop is None else (start, stop)
+        return _Range(
+            self._range(0, start, name) if stop is None else self._range(start, stop, name)
+        )
+
+    @contextmanager
+    def _range(self, start: Value, stop: Value, name: str) -> Iterator[Expr]:
         if not all(dtypes.is_integer(as_expr(bound).dtype) for bound in (start, stop)):
             raise DTypeError(f"{self.name!r} has a range from {start} to {stop}; use integers")
         first, last = as_index(start), as_index(stop)
@@ -158,20 +186,32 @@ class Body:
         entries[-1] = latest[0].with_args((*latest[0].args[:2], _closed(block)))
         self._block.open_branch = None
 
+    def assign(self, elements: Sequence[Expr], values: Sequence[Value]) -> None:
+        """Assign several elements in one statement, as in `assign([a[i], b[i]], [x, y])`."""
+        loads = [as_expr(element).node for element in elements]
+        is_memory = all(load.op is Op.LOAD and load.attr in self._sources for load in loads)
+        if not loads or not is_memory or len(loads) != len(values):
+            raise DeclarationError(
+                f"in {self.name!r}, assign takes elements of its arrays or variables and a value "
+                f"for each, but got {list(elements)} and {len(values)} values"
+            )
+        self.store(
+            [node.make(Op.LOAD, x.dtype, x.args, self._sources[x.attr]) for x in loads], values
+        )
+
     def read(self, load: Node) -> Expr:
         """The value that an element has now. A bad index counts only where that is used."""
         value = self._copied(self._proof(is_certain=False).guarded(self._visible(load)))
         source = load.attr
         stand_in = memory(source.name, source.dims, source.dtype)
         self._copies[stand_in] = node.load(memory(source.name, (), source.dtype), ())
+        self._sources[stand_in] = source
         self._block.memories.add(stand_in)
         self._block.entries.append(_Read(self._copies[stand_in], value))
         return Expr(node.make(Op.LOAD, load.dtype, load.args, stand_in))
 
     def store(self, targets: Sequence[Node], values: Sequence[Value]) -> None:
         """Compute all the values, then convert and assign them."""
-        if any(isinstance(value, Array) for value in values):
-            raise DTypeError("an array or variable is not a value; read it as a[i] or a.value")
         pairs = zip(targets, values, strict=True)
         stored = [narrowing.cast(as_expr(value).node, target.dtype) for target, value in pairs]
         safe, checks = self._proven(statements.store(targets, stored))

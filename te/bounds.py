@@ -228,5 +228,8 @@ def _is_impossible(failed: Node, access: str) -> bool:
     if broken.any():
         point = zip(axes, np.argwhere(broken)[0], strict=True)
         where = ", ".join(f"{axis.name} = {tried[axis][place]}" for axis, place in point)
-        raise BoundsError(f"{access}, at {where}" if where else access)
+        raise BoundsError(
+            f"{access}{f', at {where}' * bool(where)}; indices never wrap, so keep them inside or "
+            "read under te.if_then_else"
+        )
     return bool(exhaustive)

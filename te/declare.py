@@ -14,8 +14,8 @@ from te.expr import Axis, Expr, Size, Value, as_expr, as_index, from_index
 from te.index import MAX_SIZE, ONE, Index, Var, product
 from te.node import Op
 from te.staging import Stager
-from te.tensor import Constant, Memory, Placeholder, Requirement, Tensor
-from te.text import show_shape
+from te.tensor import Constant, Memory, Placeholder, Requirement, Tensor, name_operands
+from te.text import show_kind, show_shape
 
 MAX_RANK = 32
 Shape: TypeAlias = "Size | Sequence[Size]"
@@ -33,16 +33,33 @@ def thread_axis(name: str) -> str:
 
 def placeholder(shape: Shape, dtype: Any = "float32", name: str = "input") -> Tensor:
     """An array that is passed at each call."""
-    return Placeholder(str(name), as_dims(shape, name), [dtypes.as_dtype(dtype)]).outputs[0]
+    try:
+        element = dtypes.as_dtype(dtype)
+    except DTypeError as error:
+        raise DTypeError(f"{name!r} is placeholder(shape, dtype, name), but {error}") from None
+    return Placeholder(str(name), as_dims(shape, name), [element]).outputs[0]
 
 
 def constant(value: Any, dtype: Any = None, name: str = "constant") -> Tensor:
     """A copy of `value`. What depends on constants alone is computed at build time."""
-    given = np.asarray(value)
-    source = dtypes.as_dtype(given.dtype)
-    array = np.require(dtypes.convert(given, dtypes.as_dtype(dtype or source)), requirements="C")
+    given = as_numbers(value, name)
+    array = dtypes.convert(given, dtypes.as_dtype(dtype or given.dtype))
+    array = np.require(array, requirements="C")
     array.flags.writeable = False
     return Constant(str(name), array).outputs[0]
+
+
+def as_numbers(value: Any, name: str) -> dtypes.Array:
+    """An array, a number or nested lists of numbers, as an array of one of our types."""
+    try:
+        array = np.asarray(value)
+        dtypes.as_dtype(array.dtype)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise DTypeError(
+            f"{name!r} must be an array of numbers, or lists of them with equal lengths, but is "
+            f"{show_kind(value)}: {error}"
+        ) from None
+    return array
 
 
 def compute(shape: Shape, function: Callable[..., Any], name: str = "compute") -> Any:
@@ -51,7 +68,10 @@ def compute(shape: Shape, function: Callable[..., Any], name: str = "compute") -
     A function that returns a tuple gives a tuple of tensors.
     """
     axes = named_axes(function, as_dims(shape, name), name)
-    return define(str(name), axes, function(*map(Axis, axes)))
+    result = function(*map(Axis, axes))
+    if result is None:
+        raise DTypeError(f"the function of {name!r} returns None; return the element's value")
+    return define(str(name), axes, result)
 
 
 def checked(value: Value, condition: Value, message: str) -> Expr:
@@ -91,8 +111,18 @@ def elementwise(function: Any, *operands: Any, name: str = "elementwise") -> Ten
         from te.symbolic import as_function
 
         function = as_function(function, len(operands))
+    if not callable(function) or isinstance(function, Tensor):
+        raise DTypeError(f"{name} takes a function and then its operands, but got {function!r}")
+    try:
+        return _broadcast(function, operands, name)
+    except (DeclarationError, DTypeError) as error:
+        name_operands(error, operands)
+        raise
+
+
+def _broadcast(function: Callable[..., Any], operands: Sequence[Any], name: str) -> Tensor:
     for x in operands:
-        if isinstance(x, np.ndarray | list | tuple) and np.ndim(x):
+        if isinstance(x, list | tuple) or (isinstance(x, np.ndarray) and x.ndim):
             raise DTypeError(f"{name} takes tensors and numbers; wrap an array in te.constant")
     if not any(isinstance(x, Tensor | Expr) for x in operands):  # the kernels' rules, not Python's
         operands = (*map(as_expr, operands[:1]), *operands[1:])
@@ -112,6 +142,8 @@ def broadcast_dims(name: str, shapes: Sequence[tuple[Index, ...]]) -> tuple[Inde
         if len(extents) > 1:
             shown = " and ".join(map(show_shape, shapes))
             hint = "; use one te.var for equal sizes" if any(e.terms for e in extents) else ""
+            if len(set(map(str, extents))) < len(extents):
+                hint += ", since each call of te.var makes a new size, whatever its name"
             raise DeclarationError(f"{name}: the shapes {shown} do not broadcast{hint}")
         dims.append(extents.pop() if extents else ONE)
     return tuple(dims)
@@ -132,9 +164,10 @@ def as_dims(shape: Any, name: str) -> tuple[Index, ...]:
     given = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
     dims = tuple(d for x in given if (d := as_index(x)) is not None and d.is_size and d.hi >= 0)
     if len(dims) < len(given):
+        is_array = isinstance(shape, Tensor | np.ndarray)
         raise DeclarationError(
-            f"the shape of {name!r} must be made of non-negative integers and te.var sizes, "
-            f"but is {shape!r}"
+            f"the shape of {name!r} must be made of non-negative integers and te.var sizes, but is "
+            + (f"{show_kind(shape)}; pass its .shape" if is_array else repr(shape))
         )
     if len(dims) > MAX_RANK or product(d for d in dims if d.value).const >= MAX_SIZE:
         raise DeclarationError(
@@ -147,7 +180,7 @@ def as_dims(shape: Any, name: str) -> tuple[Index, ...]:
 def named_axes(function: Any, dims: Sequence[Index], name: str, leading: int = 0) -> list[Var]:
     """Axes that are named after the function's parameters, past the `leading` ones."""
     rank = len(dims)
-    if not callable(function):
+    if not callable(function) or isinstance(function, Tensor):
         raise DTypeError(f"{name!r} needs a function from indices to a value, but got {function!r}")
     signature = inspect.signature(function)
     try:
@@ -156,6 +189,7 @@ def named_axes(function: Any, dims: Sequence[Index], name: str, leading: int = 0
         raise DeclarationError(
             f"{name!r} has {rank} axes, but its function takes {signature}"
             + ", of which the first is not an index" * leading
+            + "; give it one index for each axis"
         ) from None
     named = [p.name for p in signature.parameters.values() if p.kind <= p.POSITIONAL_OR_KEYWORD]
     names = named[leading:] + [f"i{position}" for position in range(len(named[leading:]), rank)]

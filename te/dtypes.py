@@ -78,6 +78,16 @@ def limits(dtype: DType) -> tuple[float, float]:
     return np.iinfo(dtype).min, np.iinfo(dtype).max
 
 
+def convert_safely(array: Array, dtype: DType, name: str) -> Array:
+    """`astype` for data that a user gives. It may round to a float, but loses nothing else."""
+    with np.errstate(all="ignore"):
+        converted = array.astype(dtype)
+    kept = np.isfinite if is_float(dtype) else np.asarray
+    if not np.array_equal(kept(converted), kept(array)):
+        raise DTypeError(f"{name!r} has values that {dtype} cannot hold")
+    return converted
+
+
 def convert(values: Any, dtype: DType) -> Array:
     """`astype`, except that a float saturates on its way to an integer and NaN becomes 0."""
     array = np.asarray(values)

@@ -41,6 +41,10 @@ class ArgumentError(Error, TypeError):
     """A call has the wrong number or kind of arguments."""
 
 
+class UnknownNameError(Error, AttributeError):
+    """A module, a tensor or a schedule has no such function or attribute."""
+
+
 class SettingError(Error, ValueError):
     """A target name or an environment variable has a value that cannot be used."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from te.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
 from te.errors import DeclarationError, DTypeError
 from te.index import MAX_SIZE, Index, Var, maximum, minimum
 from te.node import Node, Op
-from te.text import show
+from te.text import show, show_kind
+from te.usage import unknown_name
 
 Value: TypeAlias = "Expr | bool | int | float | np.generic"
 Size: TypeAlias = "Expr | int"
@@ -32,9 +33,29 @@ def _operator(op: Op, *, swapped: bool = False) -> Callable[..., Any]:
 class Operators:
     """Python's operators, for expressions and for whole tensors."""
 
-    __array_ufunc__ = None  # makes NumPy's scalars defer to the reflected operators here
+    __array_priority__ = 100  # makes NumPy's arrays and scalars defer to the reflected operators
+
+    def __array__(self, *args: Any, **keywords: Any) -> Any:
+        raise DTypeError(
+            f"NumPy cannot use `{self}`, which has no value until a kernel runs; use the functions "
+            "of te and ops, and wrap an array in te.constant to index it"
+        )
+
+    if not TYPE_CHECKING:  # where it would make any name pass
+
+        def __getattr__(self, name):
+            from te import __all__ as functions
+            from te.ops import __all__ as operators
+
+            scopes = [("te.", functions)] * isinstance(self, Expr) + [("ops.", operators)]
+            owner = type(self).__name__ if name.startswith("_") else f"`{self}`"
+            raise unknown_name(owner, name, (".", dir(self)), *scopes)
 
     def _lift(self, name: str, function: Callable[..., Expr], operands: Sequence[Any]) -> Any:
+        raise NotImplementedError
+
+    def as_element(self) -> Expr:
+        """What it stands for in the formula of one element."""
         raise NotImplementedError
 
     __add__, __radd__ = _operator(Op.ADD), _operator(Op.ADD, swapped=True)
@@ -115,6 +136,15 @@ class Expr(Operators):
             "number; use te's functions (te.exp, te.sum, ...), and te.constant to index an array"
         )
 
+    def __round__(self, digits: int | None = None) -> NoReturn:
+        raise DTypeError(f"Python cannot round `{self}`; use te.round")
+
+    def __iter__(self) -> NoReturn:
+        raise DTypeError(
+            f"`{self}` is one value, which Python cannot loop over; to reduce it along "
+            "k = te.reduce_axis(extent), use te.sum(..., axis=k) or its kin"
+        )
+
     def __repr__(self) -> str:
         return show(self.node)
 
@@ -129,6 +159,9 @@ class SizeExpr(Expr):
         return _SizeTest.of(Op.NE, self, other)
 
     __hash__ = Expr.__hash__
+
+    def __array__(self, *args: Any, **keywords: Any) -> Any:
+        return np.fromiter([self], object).reshape(())  # so that np.prod(x.shape) works
 
 
 class _SizeTest(Expr):
@@ -203,10 +236,12 @@ def as_expr(value: Any) -> Expr:
         return Expr(node.index(value)) if fits else Expr(_literal(value, UINT64), weak=True)
     if isinstance(value, float):
         return Expr(node.const(value, FLOAT64), weak=True)
-    if isinstance(value, Operators) and getattr(value, "ndim", None) == 0:
-        return as_expr(value[()])  # type: ignore[index]
-    hint = "index it, as in x[i]" if isinstance(value, Operators) else "use a number or x[i]"
-    raise DTypeError(f"expected one element's value, but got a {type(value).__name__}; {hint}")
+    if isinstance(value, Operators):
+        return value.as_element()
+    hint = "use a number, or an element such as x[i]"
+    if isinstance(value, np.ndarray | list):
+        hint = "wrap it in te.constant, and index that"
+    raise DTypeError(f"expected one element's value, but got {show_kind(value)}; {hint}")
 
 
 def promote(name: str, operands: Sequence[Any]) -> list[Node]:

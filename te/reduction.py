@@ -74,6 +74,10 @@ class ReduceAxis(Axis):
 
 def reduce_axis(extent: Size | tuple[Size, Size], name: str = "k") -> Axis:
     """An axis over `range(extent)` or `range(start, stop)`. The bounds may use other axes."""
+    if as_index(name) is not None:
+        raise DeclarationError(
+            f"reduce_axis takes its bounds as one pair; write reduce_axis(({extent}, {name}))"
+        )
     given = tuple(extent) if isinstance(extent, tuple | list) else (0, extent)
     bounds = [index for bound in given if (index := as_index(bound)) is not None]
     if len(given) != 2 or len(bounds) != 2 or (given[1] is extent and bounds[1].hi < 0):

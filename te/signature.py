@@ -14,7 +14,14 @@ from te.interpret import interpret
 from te.node import TRUE
 from te.sizes import GivenSize
 from te.tensor import Compute, Operation, Placeholder, Requirement, Tensor, operations
-from te.text import show_shape
+from te.text import show_kind, show_shape
+
+_NOT_TENSORS = {
+    "ndarray": "declare it with te.placeholder, and pass the array when you call the kernel",
+    "Expr": "declare a tensor of such elements with te.compute",
+    "SizeExpr": "leave sizes out, since a call finds them from its arrays' shapes",
+    "Schedule": "write tensorc.build(inputs, outputs, schedule=s)",
+}
 
 
 class Signature:
@@ -47,9 +54,9 @@ class Signature:
         if len(values) != len(self.inputs):
             names = ", ".join(tensor.name for tensor in self.inputs)
             hint = "; pass outputs as out=" if len(values) > len(self.inputs) else ""
-            raise ArgumentError(
-                f"expected the inputs ({names}), but got {len(values)} arrays{hint}"
-            )
+            if len(values) == 1 and isinstance(values[0], list | tuple | dict):
+                hint = "; pass each array by itself, in that order"
+            raise ArgumentError(f"expected the inputs ({names}), but got {len(values)}{hint}")
         return [as_array(value, tensor) for value, tensor in zip(values, self.inputs, strict=True)]
 
     def solve(self, arrays: Sequence[Array]) -> dict[Var, int]:
@@ -82,8 +89,10 @@ class Signature:
                 raise DeclarationError(f"the input {tensor.name!r} is listed twice")
         for op in needed:
             if isinstance(op, Placeholder) and op.outputs[0] not in self.inputs:
+                is_twin = any(tensor.name == op.name for tensor in self.inputs)
                 raise DeclarationError(
-                    f"the outputs need {op.name!r}, which is not among the inputs"
+                    f"the outputs need {op.name!r}, which is not among the inputs; add it"
+                    + f" (the listed {op.name!r} is another placeholder of that name)" * is_twin
                 )
 
     def _find_size(self) -> bool:
@@ -112,11 +121,14 @@ def as_tensors(given: Any, what: str) -> tuple[Tensor, ...]:
     tensors = tuple(given) if isinstance(given, tuple | list) else (given,)
     for tensor in tensors:
         if not isinstance(tensor, Tensor):
-            raise ArgumentError(f"the {what} must be tensors, but one is a {type(tensor).__name__}")
+            hint = _NOT_TENSORS.get(type(tensor).__name__, "pass a tensor or a list of tensors")
+            raise ArgumentError(
+                f"the {what} must be tensors, but one is {show_kind(tensor)}; {hint}"
+            )
     return tensors
 
 
-def as_array(value: Any, tensor: Tensor) -> Array:
+def as_array(value: Any, tensor: Tensor, *, is_output: bool = False) -> Array:
     """`value` as an array for `tensor`. It may be anything that offers DLPack on the CPU."""
     if isinstance(value, np.ndarray | np.generic):
         array = np.asarray(value)
@@ -126,14 +138,18 @@ def as_array(value: Any, tensor: Tensor) -> Array:
         except (BufferError, RuntimeError, TypeError, ValueError) as error:
             raise ArgumentError(f"{tensor.name!r} cannot be read on the CPU: {error}") from error
     else:
+        is_data = isinstance(value, list | tuple | int | float) and not is_output
+        hint = f"; convert it with np.asarray(value, {tensor.dtype.name!r})" * is_data
+        if isinstance(value, Tensor):
+            hint = "; a te tensor only declares, so pass the data that it stands for"
         raise ArgumentError(
-            f"{tensor.name!r} must be a NumPy or DLPack array, but is a {type(value).__name__}; "
-            f"convert it with np.asarray(value, {tensor.dtype.name!r})"
+            f"{tensor.name!r} must be a NumPy or DLPack array, but is {show_kind(value)}{hint}"
         )
     if array.dtype.name != tensor.dtype.name:
+        way = "allocate it with np.empty(shape, " if is_output else "convert it with .astype("
         raise DTypeError(
             f"{tensor.name!r} must be {tensor.dtype}, but is {array.dtype}; "
-            f"convert it with .astype({tensor.dtype.name!r})"
+            f"{way}{tensor.dtype.name!r})"
         )
     return array
 
@@ -145,7 +161,7 @@ def shape_of(tensor: Tensor, sizes: dict[Var, int]) -> tuple[int, ...]:
 def check_shape(tensor: Tensor, shape: tuple[int, ...], sizes: dict[Var, int], role: str) -> None:
     if shape != shape_of(tensor, sizes):
         used = {size: n for size, n in sizes.items() if any(size in d.vars for d in tensor.dims)}
-        declared = show_shape(tensor.dims) + _given(used)
+        declared = show_shape(tensor.dims) + _given(used) * (len(shape) == tensor.ndim)
         raise ShapeError(f"the {role} {tensor.name!r} must have shape {declared}, but has {shape}")
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from types import EllipsisType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -140,10 +141,24 @@ class Tensor(Operators):
 
     def __getitem__(self, key: Any) -> Expr:
         key = tuple(key) if isinstance(key, tuple | list) else (key,)
+        if any(isinstance(x, slice | EllipsisType | None) for x in key):
+            raise DTypeError(
+                f"{self!r} takes an index for each axis, and no slices; use ops.strided_slice or "
+                "ops.expand_dims, or a te.reduce_axis to run along an axis"
+            )
         if len(key) != self.ndim:
-            raise BoundsError(f"{self!r} takes {self.ndim} indices, but got {len(key)}")
+            raise BoundsError(
+                f"{self!r} takes {self.ndim} indices, but got {len(key)}; write one element as "
+                f"{self._example}, or select parts with ops.take or ops.compress"
+            )
         indices = [self._as_index(value) for value in key]
         return Expr(node.make(Op.LOAD, self.dtype, (node.TRUE, *indices), self))
+
+    def __setitem__(self, key: Any, value: Any) -> NoReturn:
+        raise DTypeError(
+            f"{self!r} cannot be assigned to; declare a new tensor with te.compute, "
+            "ops.update_slice or te.scatter"
+        )
 
     def __call__(self, *key: Any) -> Expr:
         return self[key]
@@ -181,6 +196,19 @@ class Tensor(Operators):
     def __repr__(self) -> str:
         return f"Tensor({self.name!r}, {show_shape(self.dims)}, {self.dtype})"
 
+    def as_element(self) -> Expr:
+        if self.ndim:
+            raise DTypeError(
+                f"expected one element's value, but got {self!r}; index it, as in {self._example}, "
+                "or use tensorc.ops on whole tensors"
+            )
+        return self[()]
+
+    @property
+    def _example(self) -> str:
+        indices = ", ".join("ijk"[: self.ndim]) + ", ..." * (self.ndim > 3)
+        return f"{self.name}[{indices or '()'}]"
+
     def _lift(self, name: str, function: Callable[..., Expr], operands: Sequence[Any]) -> Tensor:
         from te.declare import elementwise
 
@@ -193,7 +221,7 @@ class Tensor(Operators):
             what = f"a {value.dtype} value" if isinstance(value, Expr) else repr(value)
             raise DTypeError(
                 f"an index of {self.name!r} must be an integer expression, but got {what}; use // "
-                "to divide indices, .astype to convert values, and te.compute to slice"
+                "to divide indices, .astype to convert values, and ops.take to index by a tensor"
             )
         return node.cast(as_expr(value).node, INT64)
 
@@ -222,6 +250,13 @@ class _Comparison(Tensor):
     def __bool__(self) -> bool:
         op, a, b = self._parts
         return (a is b) == (op is Op.EQ) if isinstance(b, Tensor) else super().__bool__()
+
+
+def name_operands(error: Exception, operands: Iterable[Any]) -> None:
+    """Add the tensors among `operands` to a message that shows none."""
+    tensors = [repr(x) for x in operands if isinstance(x, Tensor)]
+    if tensors and "Tensor(" not in str(error):
+        error.args = (f"{error} (given {', '.join(tensors)})",)
 
 
 def tensors_read(body: Node) -> tuple[Tensor, ...]:

@@ -42,6 +42,12 @@ def show_shape(dims: tuple[Index, ...]) -> str:
     return str(tuple(dims))
 
 
+def show_kind(value: object) -> str:
+    """What a user passed, where its text could be long: "a list", "an int" or "None"."""
+    kind = "NumPy array" if type(value).__name__ == "ndarray" else type(value).__name__
+    return "None" if value is None else f"{'an' if kind[0] in 'aeiouAEIOU' else 'a'} {kind}"
+
+
 def as_comparison(value: Index) -> tuple[Index, str, Index]:
     """`value >= 0` as `left symbol right`, with no negative terms."""
     negative = sum((atom.index * -scale for atom, scale in value.terms if scale < 0), Index.of(0))

@@ -22,7 +22,9 @@ from te.errors import (
     ScheduleError,
     SettingError,
     ShapeError,
+    UnknownNameError,
 )
+from te.usage import unknown_name
 from tensorc import ops, te
 from tensorc.aot.errors import ExportError
 from tensorc.driver import build, default_schedule, machine
@@ -48,7 +50,8 @@ def __getattr__(name: str) -> Any:
     if name == "onnx":
         return import_module("tensorc.onnx")
     if name not in _LAZY:
-        raise AttributeError(f"module 'tensorc' has no attribute {name!r}")
+        scopes = ("tensorc.", __all__), ("te.", te.__all__), ("ops.", ops.__all__)
+        raise unknown_name("tensorc", name, *scopes)
     return getattr(import_module(_LAZY[name]), name)
 
 
@@ -72,6 +75,7 @@ __all__ = [
     "SettingError",
     "ShapeError",
     "Stage",
+    "UnknownNameError",
     "build",
     "default_schedule",
     "export",

@@ -29,6 +29,8 @@ from te.dtypes import Array
 from te.errors import ArgumentError, GroupSizeError, ScheduleError, SettingError
 from te.signature import Signature, shape_of
 from te.tensor import Constant, Tensor
+from te.text import show_kind
+from te.usage import explained
 from tensorc.packages import PACKAGES, ROOT
 
 if TYPE_CHECKING:
@@ -56,6 +58,7 @@ class _Entry(TypedDict):
     folded: list[tuple[tuple[int, ...], str]]  # shapes and dtypes
 
 
+@explained
 def build(
     inputs: Tensors,
     outputs: Tensors,
@@ -120,6 +123,7 @@ def _as_target(target: str | OpenCL) -> Target:
         raise SettingError(
             f"the target must be one of {tuple(TARGETS)} or a tensorc.OpenCL, but is {target!r}"
             + ", which only an export can be for" * is_named
+            + "; 'c' runs on this CPU, and 'opencl' on a GPU" * (not is_named)
         )
     return TARGETS[target]()
 
@@ -135,7 +139,10 @@ def _check_schedule(schedule: Schedule, signature: Signature) -> None:
     from schedules.schedule import Schedule
 
     if not isinstance(schedule, Schedule):
-        raise ArgumentError(f"schedule= takes a tensorc.Schedule, and not {schedule!r}")
+        hint = "; replay JSON with Schedule.from_json" * isinstance(schedule, str | bytes)
+        raise ArgumentError(
+            f"schedule= takes a tensorc.Schedule, and not {show_kind(schedule)}{hint}"
+        )
     if schedule.outputs != signature.outputs:
         raise ScheduleError(
             f"the schedule is for {list(schedule.outputs)}, but the outputs are "

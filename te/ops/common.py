@@ -15,7 +15,7 @@ from te.expr import Axis, Expr, Size, Value, as_size
 from te.index import Index, Var
 from te.ops.options import listed
 from te.tensor import Requirement, Tensor
-from te.text import show_shape
+from te.text import show_kind, show_shape
 
 
 def result(
@@ -26,17 +26,18 @@ def result(
 
 
 def check_tensors(name: str, *operands: Any) -> None:
+    hint = "inside te.compute, use te's functions, such as te.sum"
     for x in operands:
         if not isinstance(x, Tensor):
             raise DTypeError(
-                f"{name} takes tensors, but got a {type(x).__name__}; "
-                "declare it with te.placeholder, or wrap an array in te.constant"
+                f"{name} takes tensors, but got {show_kind(x)}; "
+                + (hint if isinstance(x, Expr) else "use te.placeholder or te.constant to make one")
             )
 
 
 def check_list(name: str, tensors: Sequence[Tensor]) -> None:
     if not isinstance(tensors, list | tuple):
-        raise DTypeError(f"{name} takes a list of tensors, but got a {type(tensors).__name__}")
+        raise DTypeError(f"{name} takes a list of tensors, but got {show_kind(tensors)}")
     if not tensors:
         raise DeclarationError(f"{name} needs at least one tensor")
     check_tensors(name, *tensors)

@@ -68,7 +68,7 @@ def _by_network(keys: Tensor, length: int, lanes: int) -> Tensor:
                         te.minimum(group[a], group[b]),
                         te.maximum(group[a], group[b]),
                     )
-                p.store([work.tensor[place, lane].node for place in places], group)
+                p.assign([work[place, lane] for place in places], group)
         return work
 
     done = te.program((bundles,), body, name="sort")

@@ -12,6 +12,8 @@ import numpy as np
 
 from te.errors import BoundsError, DeclarationError, DTypeError
 from te.ops.options import is_listed, listed, refusal
+from te.tensor import name_operands
+from te.usage import explained
 
 # For each annotation, the words for it and its test. Operators check any other kind themselves.
 _KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
@@ -33,6 +35,7 @@ def public(operator: Callable[..., Any]) -> Callable[..., Any]:
     positional = [what for what, p in parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
     kinds = {what: str(p.annotation).split(" | ") for what, p in parameters.items()}
     options = {what: own for what, own in kinds.items() if _KINDS.keys() >= set(own)}
+    declare = explained(operator)
 
     def checked(what: str, given: Any) -> Any:
         if what not in options:
@@ -48,10 +51,11 @@ def public(operator: Callable[..., Any]) -> Callable[..., Any]:
         leading = [*map(checked, positional, arguments), *arguments[len(positional) :]]
         named = {what: checked(what, value) for what, value in keywords.items()}
         try:
-            return operator(*leading, **named)
+            return declare(*leading, **named)
         except (BoundsError, DeclarationError, DTypeError) as error:
             if not re.match(rf"{name}\b", str(error)):  # it comes from one of the operator's parts
                 error.args = (f"{name}: {error}",)
+            name_operands(error, (*arguments, *keywords.values()))
             raise
 
     return call

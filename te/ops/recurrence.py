@@ -182,7 +182,7 @@ class Step:
     def advance(self, formula: Callable[[Expr, Expr], Sequence[Expr]]) -> None:
         """Assign all the new states at once."""
         with self.each(running=True) as (r, j):
-            self.p.store([state.tensor[r, j].node for state in self.states], formula(r, j))
+            self.p.assign([state[r, j] for state in self.states], formula(r, j))
 
     def recur(self, source: Array, gates: range) -> Callable[[Expr, int, Expr], Expr]:
         """Multiply `source` by the recurrence of `gates`, plus its bias. Read it like `input`."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
 from targets.opencl.target import OpenCL
 from te.errors import ArgumentError, SettingError
 from te.signature import Signature
+from te.usage import explained
 from tensorc.aot import folder as folders
 from tensorc.aot import names, opencl
 from tensorc.aot.cpu import Cpu
@@ -33,6 +34,7 @@ class Options(TypedDict, total=False):
     progress: Progress
 
 
+@explained
 def export(
     inputs: Tensors,
     outputs: Tensors,
@@ -83,7 +85,11 @@ def _export(
     options: Options,
 ) -> Path:
     if unknown := options.keys() - Options.__annotations__.keys():
-        raise ArgumentError(f"an export has no option {min(unknown)!r}")
+        known = ", ".join(Options.__annotations__)
+        raise ArgumentError(f"an export has no option {min(unknown)!r}; it has {known}")
+    progress = options.get("progress") or (lambda _: None)
+    if not callable(progress):
+        raise ArgumentError(f"progress= takes a function such as print, but is {progress!r}")
     path = folders.as_path(folder)
     if (weights := options.get("weights")) not in (None, *WEIGHTS):
         raise SettingError(f"weights must be one of {WEIGHTS}, but is {weights!r}")
@@ -99,7 +105,6 @@ def _export(
 
     library = Library(name, {key: Signature(*x[:2]) for key, x in functions.items()}, weights)
     schedules = {key or name: x[2] if x[2:] else None for key, x in functions.items()}
-    progress = options.get("progress", lambda _: None)
     winograd = options.get("winograd", True)
     description = fill(library, schedules=schedules, winograd=winograd, progress=progress)
     progress(f"Writing {path}")

@@ -64,14 +64,14 @@ def read_inputs(
     return [_as_input(given[name], x, casts) for name, x in tensors.items()]
 
 
-def parse_array(text: str) -> Array:
-    """A .npy file, or a literal in the types that ONNX's shapes, axes and scales have."""
+def parse_array(text: str) -> Any:
+    """The array in a .npy file, or a literal as Python's numbers and lists."""
     if text.lower().endswith(".npy"):
         return _read_one(Path(text).expanduser())
     array = np.asarray(parse_value(text))
     if array.dtype.kind not in "bif":
         raise ValueError(f"{text!r} is not a .npy file, or numbers such as [3,2]")
-    return array.astype(np.float32) if array.dtype.kind == "f" else array
+    return array.tolist()
 
 
 def _read_one(path: Path) -> Array:
@@ -123,12 +123,7 @@ def _as_input(array: Array, tensor: Tensor, casts: bool) -> Array:
     if not casts or not is_numeric:
         hint = "; pass --cast to convert it" * is_numeric
         raise ClickException(f"{tensor.name!r} must be {tensor.dtype}, but is {array.dtype}{hint}")
-    with np.errstate(all="ignore"):
-        converted = array.astype(tensor.dtype)
-    kept = np.isfinite if dtypes.is_float(tensor.dtype) else np.asarray  # floats may be rounded
-    if not np.array_equal(kept(converted), kept(array)):
-        raise ClickException(f"{tensor.name!r} has values that {tensor.dtype} cannot hold")
-    return converted
+    return dtypes.convert_safely(array, tensor.dtype, tensor.name)
 
 
 def check_output(path: Path, count: int) -> None:

@@ -18,6 +18,11 @@ Decorator = Callable[[Command], Command]
 
 
 class Commands(click.Group):
+    def get_command(self, context: click.Context, name: str) -> click.Command | None:
+        if name not in self.commands and not context.resilient_parsing and name[:1] != "-":
+            context.fail(f"there is no command {name!r}; use one of {', '.join(self.commands)}")
+        return super().get_command(context, name)
+
     def invoke(self, context: click.Context) -> Any:
         try:
             return super().invoke(context)

@@ -17,6 +17,7 @@ from click import ClickException
 
 import tensorc
 from te.signature import as_tensors
+from te.text import show_kind
 from tensorc.packages import PACKAGES
 
 if TYPE_CHECKING:
@@ -103,6 +104,8 @@ class Source:
             )
 
     def _from_onnx(self) -> Declaration:
+        if self.path.suffix.lower() in (".npy", ".npz"):
+            raise ClickException(f"{self.path} holds arrays; give the model or function first")
         try:
             return Declaration(
                 *tensorc.onnx.load(self.path, self.shapes, values=self.values, padded=self.padded)
@@ -119,7 +122,7 @@ class Source:
         with _users_code(self.path):
             module = _run_file(self.path)
             function = getattr(module, self.name, None)
-            if not callable(function):
+            if not callable(function) or isinstance(function, tensorc.te.Tensor):
                 own = (name for name, x in vars(module).items() if _is_defined_in(x, module))
                 listed = ", ".join(own) or "none"
                 raise ClickException(f"{self.path} has no function {self.name!r}; it has {listed}")
@@ -170,7 +173,7 @@ def _outline(value: object) -> str:
     """Its type, or for a sequence those of its items, as in `(list, Tensor)`."""
     if isinstance(value, tuple | list):
         return f"({', '.join(type(item).__name__ for item in value)})"
-    return "None" if value is None else f"a value of type {type(value).__name__}"
+    return show_kind(value)
 
 
 def _is_defined_in(value: object, module: ModuleType) -> bool:

@@ -54,7 +54,11 @@ class Reader:
             try:
                 source = ModelProto.FromString(source)
             except DecodeError:
-                raise ModelError(f"{name} is truncated, nested too deeply, or not ONNX") from None
+                is_zip = source.startswith(b"PK")
+                raise ModelError(
+                    f"{name} is truncated, nested too deeply, or not ONNX"
+                    + "; it is a ZIP file, as PyTorch saves: use torch.onnx.export" * is_zip
+                ) from None
         if not isinstance(source, ModelProto):
             raise ArgumentError(
                 f"a model must be a path, a binary file, bytes or an onnx.ModelProto, "

@@ -76,7 +76,7 @@ REFUSALS = {
     "c.compute_at(d, r); p.compute_at(d, r); c.compute_root()": "'p' .*'c' reads it from outside",
     "c.compute_at(d, r); s.cache_write(d)": "'d' cannot be cached: 'c' .*before compute_at",
     "s[a]": "'a'.* is not a stage .*cache_read gives a copy",
-    "s['c']": r"'c' is not a stage of this schedule; those are \[.*'d'\]",
+    "s['c']": r"'c' is not a stage of this schedule; .* tensors \[.*'d'\]",
     "s.cache_read(a, 'texture')": "the scope must be one of",
     "s.cache_read(i)": "cache_read takes a tensor",
     "s.cache_read(d.tensor)": "'d'.*no stage of this schedule reads it",

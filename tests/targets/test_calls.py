@@ -94,7 +94,7 @@ def test_dlpack_objects(reverse):
         ((floats(4, 1),), None, ValueError, "'x' must have shape"),
         ((np.float32(1),), None, ValueError, "'x' must have shape"),
         (([1.0, 2.0, 3.0, 4.0],), None, TypeError, "is a list"),
-        ((None,), None, TypeError, "is a NoneType"),
+        ((None,), None, TypeError, "is None"),
         ((floats(4),), floats(5), ValueError, "'y' must have shape"),
         ((floats(4),), floats(4).astype("uint32"), TypeError, "'y' must be float32"),
         ((floats(4),), read_only(floats(4)), TypeError, "read-only"),
