@@ -1,6 +1,7 @@
 """Times tensorc beside ONNX Runtime, OpenVINO and NumPy. Run `python -m benchmarks --help`.
 
 To add a measurement, describe the computation in `cases` and list it in `groups`.
+`python -m benchmarks.publish` writes results into the performance page.
 """
 
 import os

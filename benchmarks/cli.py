@@ -1,6 +1,7 @@
 """The command line: picks benchmarks, runs them, and fails if any gave a wrong result."""
 
 import argparse
+import shlex
 import sys
 import traceback
 from pathlib import Path
@@ -11,6 +12,7 @@ import tensorc
 from benchmarks import ours, report
 from benchmarks.groups import all_groups
 from benchmarks.model import Benchmark, Group, Result
+from benchmarks.sweep.groups import ROWS
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -26,8 +28,15 @@ def parse_arguments() -> argparse.Namespace:
         help="a group's name, or any part of 'group/case', such as matmul/512x (default: all)",
     )
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
-    parser.add_argument("--seed", type=int, metavar="N", help="add shapes drawn at random")
-    parser.add_argument("--rounds", type=int, default=5, metavar="N", help="turns for each side")
+    parser.add_argument("--seed", type=int, metavar="N", help="draw the random shapes from it")
+    parser.add_argument("--rows", type=int, default=ROWS, metavar="N", help="of the sweep")
+    parser.add_argument(
+        "--rounds",
+        type=int,
+        default=5,
+        metavar="N",
+        help="turns for each side; 0 only builds and checks, which fills the cache",
+    )
     parser.add_argument(
         "--device",
         type=lambda text: int(text) if text.isdecimal() else text,
@@ -35,9 +44,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--family", choices=["cpu", "gpu"], help="force these OpenCL schedules")
     arguments = parser.parse_args()
-    is_checking = arguments.rounds == 0 and "operators_" in "".join(arguments.patterns)
-    if arguments.rounds < 1 and not is_checking:
-        parser.error("--rounds must be at least 1, or 0 to only build and check the operators")
+    if arguments.rounds < 0 or arguments.rows < 1:
+        parser.error("--rounds must be at least 0, and --rows at least 1")
     return arguments
 
 
@@ -63,7 +71,7 @@ def run(benchmark: Benchmark, rounds: int) -> Result:
 
 def main() -> int:
     arguments = parse_arguments()
-    selection = select(all_groups(arguments.seed), arguments.patterns)
+    selection = select(all_groups(arguments.seed, arguments.rows), arguments.patterns)
     if not selection:
         print(f"no benchmark matches {' or '.join(arguments.patterns)}", file=sys.stderr)
         return 2
@@ -84,5 +92,6 @@ def main() -> int:
 
     report.print_summary(results)
     if arguments.json:
-        report.write_json(arguments.json, results, seed=arguments.seed, rounds=arguments.rounds)
+        command = shlex.join(["python", "-m", "benchmarks", *sys.argv[1:]])
+        report.write_json(arguments.json, results, command=command)
     return int(any(result.failures for rows in results.values() for result in rows.values()))

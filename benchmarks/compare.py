@@ -9,8 +9,7 @@ from numpy.typing import DTypeLike
 
 from benchmarks import reference, timing
 from benchmarks.model import Array, Buffers, Call, Case, Result, Side
-
-CACHE_LINE_BYTES = 64
+from targets.arrays import aligned_empty
 
 Score = Callable[[Sequence[float]], float]
 """Turns the sides' times, in order, into a ratio."""
@@ -33,8 +32,9 @@ def compare(case: Case, sides: Mapping[str, Side], score: Score, rounds: int) ->
 
     calls = {name: call for name, side in sides.items() if (call := side(case, buffers))}
     result = measure(calls, buffers.out, expected, case.tolerance, score, rounds)
-    seconds = next(iter(result.seconds.values()))
-    return replace(result, gflops=case.flops / seconds / 1e9 if case.flops else None)
+    if not (rounds and case.flops):
+        return result
+    return replace(result, gflops=case.flops / next(iter(result.seconds.values())) / 1e9)
 
 
 def measure(
@@ -50,11 +50,11 @@ def measure(
     # Checking last also catches a side that damages its inputs or goes wrong on repeated calls.
     errors = {name: _error(call, out, expected) for name, call in calls.items()}
 
-    seconds = timing.medians(turns)
+    seconds = timing.medians(turns) if rounds else {}
     return Result(
         seconds,
-        ratio=score(list(seconds.values())),
-        steady=timing.are_steady(turns),
+        ratio=score(list(seconds.values())) if rounds else None,
+        steady=not rounds or timing.are_steady(turns),
         errors=errors,
         failures=[f"{name} is off by {e:.1e}" for name, e in errors.items() if e > tolerance],
     )
@@ -70,9 +70,6 @@ def _error(call: Call, out: Array, expected: Array) -> float:
 
 def aligned(array: Array, dtype: DTypeLike = np.float32) -> Array:
     """A copy that starts on a cache line, so that times do not depend on the allocator."""
-    size = array.size * np.dtype(dtype).itemsize
-    storage = np.empty(size + CACHE_LINE_BYTES, np.uint8)
-    start = -storage.ctypes.data % CACHE_LINE_BYTES
-    copy = storage[start : start + size].view(dtype).reshape(array.shape)
+    copy = aligned_empty(array.shape, np.dtype(dtype))
     copy[...] = array
     return copy

@@ -1,6 +1,5 @@
 """Exported libraries, built with make, against the same code built from Python."""
 
-import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
@@ -17,15 +16,8 @@ from tensorc import te
 BUILD_SECONDS = 60  # the most that make may take
 
 
-def _make(folder: str) -> None:
-    subprocess.run(["make", "--silent", "-C", folder], check=True)
-
-
 def _exported(inputs: Sequence[te.Tensor], output: te.Tensor, buffers: Buffers) -> Call:
-    with tempfile.TemporaryDirectory() as folder:
-        tensorc.export(inputs, output, folder)
-        _make(folder)
-        return partial(tensorc.load(folder), *buffers.inputs, out=buffers.out)
+    return partial(ours.exported(inputs, output), *buffers.inputs, out=buffers.out)
 
 
 def _case(case: Case, buffers: Buffers) -> Call:
@@ -52,7 +44,7 @@ def _build_time(model: models.Model, rounds: int) -> Result:
         start = time.perf_counter()
         tensorc.export(*declaration, folder)
         written = time.perf_counter()
-        _make(folder)
+        ours.make(folder)
         seconds = {"export": written - start, "make": time.perf_counter() - written}
     return Result(seconds, ratio=BUILD_SECONDS / seconds["make"])
 

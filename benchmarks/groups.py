@@ -10,7 +10,9 @@ from benchmarks.cases import conv, depthwise, matmul, matmul_by_constant
 from benchmarks.compare import Score, compare, first_against_fastest, slowest_against_fastest
 from benchmarks.model import Case, Goal, Group, Side
 from benchmarks.models import cases as models
-from benchmarks.operators import table
+from benchmarks.operators.table import all_timings
+from benchmarks.sweep import groups as sweep
+from benchmarks.trials import Trial, run
 
 RANDOM_CASES_PER_GROUP = 3
 
@@ -193,8 +195,25 @@ COMPARISONS = [
 ]
 
 
-def all_groups(seed: int | None = None) -> list[Group]:
+def _operators(size: str, goal: Goal | None) -> Group:
+    peers = ("ONNX Runtime", "NumPy")
+    trials = (
+        Trial(row.spelling, partial(row.operands, getattr(row, size)), peers=peers)
+        for row in all_timings()
+    )
+    rows = {trial.spelling.text: partial(run, trial) for trial in trials}
+    assert len(rows) == len(all_timings()), "a row is named by its text, so that must differ"
+    return Group(f"operators_{size}", ["tensorc", *peers], rows, goal)
+
+
+def all_groups(seed: int | None = None, sweep_rows: int = sweep.ROWS) -> list[Group]:
     """Every table of the report. A seed adds a few random shapes to each comparison."""
-    comparisons = [comparison.group(seed) for comparison in COMPARISONS]
-    calls = Group("overhead", overhead.COLUMNS, overhead.BENCHMARKS, each(1))
-    return [*comparisons, calls, *models.GROUPS, *exports.GROUPS, *table.groups()]
+    return [
+        *sweep.groups(seed or 0, sweep_rows),
+        *(comparison.group(seed) for comparison in COMPARISONS),
+        Group("overhead", overhead.COLUMNS, overhead.BENCHMARKS, each(1)),
+        *models.GROUPS,
+        *exports.GROUPS,
+        _operators("small", None),
+        _operators("large", each(0.5)),
+    ]

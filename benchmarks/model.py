@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal, Protocol
 
 import numpy as np
@@ -17,6 +18,12 @@ Call = Callable[[], object]
 
 Operand = Callable[[np.random.Generator], Array]
 """Makes an array when its case runs, so that listing the cases costs nothing."""
+
+
+def holding(arrays: Sequence[Array], call: partial[object]) -> Call:
+    """A call that keeps alive the arrays that it knows only by their addresses."""
+    vars(call)["arrays"] = arrays
+    return call
 
 
 class Graph(Protocol):
@@ -62,6 +69,10 @@ class Result:
     steady: bool = True
     errors: dict[str, float] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
+    peer: str | None = None  # The one that the ratio is against.
+    limit: str | None = None  # "FMA peak" or "bandwidth"
+    share: float | None = None  # Of that limit.
+    notes: list[str] = field(default_factory=list)
 
 
 Benchmark = Callable[[int], Result]
@@ -72,6 +83,18 @@ Benchmark = Callable[[int], Result]
 class Goal:
     statistic: Literal["minimum", "geomean"]
     ratio: float
+    floor: float = 0  # Beside a mean, the least for any one row.
+    from_seconds: float = 0  # Rows that take the peer less time do not count.
+
+    def __str__(self) -> str:
+        return f"{self.statistic} {self.ratio:g}x" + f", minimum {self.floor:g}x" * (self.floor > 0)
+
+    def counts(self, result: Result) -> bool:
+        return result.peer is None or result.seconds[result.peer] > self.from_seconds
+
+    def is_missed_by(self, result: Result) -> bool:
+        least = self.ratio if self.statistic == "minimum" else self.floor
+        return result.ratio is not None and result.ratio < least and self.counts(result)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,14 +1,20 @@
 """The ways of building a case with tensorc."""
 
 import os
+import subprocess
+from collections.abc import Sequence
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 import tensorc
 from benchmarks.model import Buffers, Call, Case, Side
+from te.digest import digest
+from te.signature import Signature
 from tensorc import te
 
+EXPORTS = Path(__file__).parent.parent / "build" / "exports"
 OPENCL: dict[str, Any] = {"device": None, "family": None}  # as the command line sets them
 
 
@@ -49,6 +55,17 @@ def matmul_scheduled_by_hand(case: Case, buffers: Buffers) -> Call:
     a, b = _placeholders(buffers)
     c = case.tensorc(a, b)
     return _build([a, b], c, buffers, schedule=schedule_matmul(a, b, c))
+
+
+def make(folder: str | Path) -> None:
+    subprocess.run(["make", "--silent", "-C", folder], check=True)
+
+
+def exported(inputs: Sequence[te.Tensor], outputs: Any) -> tensorc.Kernel:
+    """Its folder is kept, so that make has nothing to do the next time."""
+    folder = tensorc.export(inputs, outputs, EXPORTS / digest(Signature(inputs, outputs))[:16])
+    make(folder)
+    return tensorc.load(folder)
 
 
 def _placeholders(buffers: Buffers) -> list[te.Tensor]:

@@ -100,9 +100,14 @@ def _time_in_new_process(statement: str, setup: str = "", **environment: str) ->
 
 
 COLUMNS = ["tensorc", "NumPy", "limit"]
-BENCHMARKS: dict[str, Benchmark] = {
+_MEASURES: dict[str, Benchmark] = {
     **{f"cold build of {op}": partial(cold_build, text) for op, text in DECLARATIONS.items()},
     **{f"cached build of {op}": partial(cached_build, text) for op, text in DECLARATIONS.items()},
     "call on tiny arrays": tiny_call,
     "import": first_import,
+}
+# Nothing here can be built ahead.
+BENCHMARKS: dict[str, Benchmark] = {
+    name: lambda rounds, measure=measure: measure(rounds) if rounds else Result()
+    for name, measure in _MEASURES.items()
 }

@@ -25,30 +25,28 @@ def print_setup() -> None:
 
 def print_heading(group: Group) -> None:
     print()
-    _print_line(group.name, [*group.columns, "GFLOP/s", "ratio"])
+    _print_line(group.name, [*group.columns, "GFLOP/s", "of limit", "ratio"])
 
 
 def print_row(group: Group, name: str, result: Result) -> None:
-    times = [_duration(result.seconds.get(column)) for column in group.columns]
+    times = [duration(result.seconds.get(column)) for column in group.columns]
     gflops = "-" if result.gflops is None else f"{result.gflops:.1f}"
-    note = ""
-    if result.failures:
-        note = "FAILED: " + "; ".join(result.failures)
-    elif (goal := group.goal) and goal.statistic == "minimum" and (result.ratio or 0) < goal.ratio:
-        note = "below goal"
-    if not result.steady:
-        note = f"{note} (unsteady)".lstrip()
-    _print_line(f"  {name}", [*times, gflops, _ratio(result.ratio)], note)
+    notes = [f"FAILED: {failure}" for failure in result.failures]
+    if group.goal and group.goal.is_missed_by(result):
+        notes.append("below goal")
+    notes += ["unsteady"] * (not result.steady) + result.notes
+    cells = [*times, gflops, share(result), _ratio(result.ratio)]
+    _print_line(f"  {name}", cells, "; ".join(notes))
 
 
 def print_summary(results: Results) -> None:
     print()
-    _print_line("summary", ["cases", "minimum", "geomean"], "goal")
+    _print_line("summary", ["cases", "minimum", "geomean"])
     for group, rows in results.items():
-        statistics = _statistics(rows)
+        statistics = _statistics(group, rows)
         cells = [f"{len(rows)}/{len(group.benchmarks)}", *map(_ratio, statistics.values())]
-        goal = f"{group.goal.statistic} {group.goal.ratio:g}x" if group.goal else "none"
-        _print_line(f"  {group.name}", cells, f"{goal:<14} {_verdict(group, rows)}")
+        goal = f"goal: {group.goal}," if group.goal else ""
+        _print_line(f"  {group.name}", cells, f"{goal} {_verdict(group, rows)}".strip())
 
 
 def write_json(path: Path, results: Results, **options: object) -> None:
@@ -56,7 +54,7 @@ def write_json(path: Path, results: Results, **options: object) -> None:
         group.name: {
             "goal": asdict(group.goal) if group.goal else None,
             "verdict": _verdict(group, rows),
-            **_statistics(rows),
+            **_statistics(group, rows),
             "cases": {name: asdict(result) for name, result in rows.items()},
         }
         for group, rows in results.items()
@@ -64,8 +62,9 @@ def write_json(path: Path, results: Results, **options: object) -> None:
     path.write_text(json.dumps({"setup": _setup(), **options, "groups": groups}, indent=2) + "\n")
 
 
-def _statistics(rows: Mapping[str, Result]) -> dict[str, float | None]:
-    ratios = [row.ratio for row in rows.values() if row.ratio is not None]
+def _statistics(group: Group, rows: Mapping[str, Result]) -> dict[str, float | None]:
+    counted = filter(group.goal and group.goal.counts, rows.values())
+    ratios = [row.ratio for row in counted if row.ratio is not None]
     return {
         "minimum": min(ratios, default=None),
         "geomean": geometric_mean(ratios) if ratios else None,
@@ -75,10 +74,11 @@ def _statistics(rows: Mapping[str, Result]) -> dict[str, float | None]:
 def _verdict(group: Group, rows: Mapping[str, Result]) -> str:
     if any(row.failures for row in rows.values()):
         return "FAILED"
-    if group.goal is None:
+    reached = group.goal and _statistics(group, rows)[group.goal.statistic]
+    if not (group.goal and reached):
         return ""
-    reached = _statistics(rows)[group.goal.statistic] or 0
-    return "met" if reached >= group.goal.ratio else "missed"
+    is_met = reached >= group.goal.ratio and not any(map(group.goal.is_missed_by, rows.values()))
+    return "met" if is_met else "missed"
 
 
 def _setup() -> dict[str, object]:
@@ -101,15 +101,21 @@ def _processor() -> str:
 
 
 def _print_line(label: str, cells: Sequence[str], note: str = "") -> None:
-    line = f"{label[:44]:<44}" + "".join(f"{cell:>13}" for cell in cells) + f"  {note}"
+    """The label follows the cells, since some are long."""
+    line = "".join(f"{cell:>13}" for cell in cells) + f"  {label}" + f"  [{note}]" * bool(note)
     print(line.rstrip(), flush=True)
 
 
-def _duration(seconds: float | None) -> str:
+def duration(seconds: float | None) -> str:
     if seconds is None:
         return "-"
     value, unit = (seconds * 1e6, "us") if seconds < 1e-3 else (seconds * 1e3, "ms")
     return f"{value:.{2 if value < 100 else 1}f} {unit}"
+
+
+def share(result: Result) -> str:
+    unit = "FMA" if result.limit == "FMA peak" else "memory"
+    return "-" if result.share is None else f"{result.share:.0%} {unit}"
 
 
 def _ratio(ratio: float | None) -> str:

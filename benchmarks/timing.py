@@ -7,8 +7,7 @@ from statistics import median
 
 from benchmarks.model import Call
 
-WARM_UP_SECONDS = 0.02
-TURN_SECONDS = 0.04
+TURN_SECONDS = 0.04  # After half as long for warming up.
 BATCH_SECONDS = 1e-4  # Long enough for the cost of reading the clock to vanish.
 NAP_SECONDS = 0.011  # Over one scheduler tick, when the kernel updates other threads' CPU time.
 LONGEST_PAUSE_SECONDS = 1.0
@@ -18,13 +17,13 @@ Turns = Mapping[str, Sequence[float]]
 """Each side's seconds per call, in each of its turns."""
 
 
-def take_turns(calls: Mapping[str, Call], rounds: int) -> Turns:
+def take_turns(calls: Mapping[str, Call], rounds: int, seconds: float = TURN_SECONDS) -> Turns:
     turns: dict[str, list[float]] = {side: [] for side in calls}
     processors = _allowed_processors()
     for _ in range(rounds):
         for side, call in calls.items():
             _wait_until_idle()
-            turns[side].append(_turn(call))
+            turns[side].append(_turn(call, seconds))
             if _allowed_processors() != processors:
                 raise RuntimeError(f"{side} pinned the main thread, which would slow the others")
     return turns
@@ -39,10 +38,10 @@ def are_steady(turns: Turns) -> bool:
     return all(median(seconds) <= STEADY_SLOWDOWN * min(seconds) for seconds in turns.values())
 
 
-def _turn(call: Call) -> float:
+def _turn(call: Call, seconds: float) -> float:
     # The pause put the workers to sleep, and the previous side evicted the caches.
-    estimate = median(_sample(call, WARM_UP_SECONDS, batch=1))
-    return median(_sample(call, TURN_SECONDS, batch=max(1, int(BATCH_SECONDS / estimate))))
+    estimate = median(_sample(call, seconds / 2, batch=1))
+    return median(_sample(call, seconds, batch=max(1, int(BATCH_SECONDS / estimate))))
 
 
 def _sample(call: Call, duration: float, batch: int) -> list[float]:

@@ -1,12 +1,14 @@
 """Convolutions, and images as patches."""
 
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from benchmarks.model import Array
-from benchmarks.operators.table import Graph, normal, timing
+from benchmarks.operators.table import Graph, Spelling, normal, timing
 
 # An option of ours, and its attribute in ONNX with how often a spatial axis appears there.
 _ATTRIBUTES = {"stride": ("strides", 1), "padding": ("pads", 2), "dilation": ("dilations", 1)}
@@ -21,6 +23,30 @@ def keywords(options: dict[str, int]) -> str:
     return "".join(f", {key}={value}" for key, value in options.items())
 
 
+def channels_last(spelling: Spelling, rank: int = 2) -> Spelling:
+    """The same call on `x` with its channels last. ONNX needs a transpose on each side."""
+    channels_first: Callable[..., Any] = spelling.onnx
+
+    def onnx(g: Graph, x: str, **others: str) -> Any:
+        first = g.node("Transpose", x, perm=[0, rank + 1, *range(1, rank + 1)])
+        y = channels_first(g, x=first, **others)
+        return g.node("Transpose", y, perm=[0, *range(2, rank + 2), 1])
+
+    text = f"{spelling.text[:-1]}, layout='N{'DHW'[-rank:]}C')"
+    return replace(spelling, text=text, onnx=onnx, numpy=None)
+
+
+def layer(name: str, rank: int, w: str = "w", **options: int) -> Spelling:
+    """`conv` or `conv_transpose`, with a constant bias and constant weights named `w`."""
+
+    def onnx(g: Graph, x: str, bias: str, **weights: str) -> Any:
+        operator = "Conv" if name == "conv" else "ConvTranspose"
+        attributes = window_attributes(rank, options)
+        return g.node(operator, x, weights[w], bias, group=options.get("groups", 1), **attributes)
+
+    return Spelling(f"{name}(x, {w}, bias{keywords(options)})", onnx=onnx, constants=(w, "bias"))
+
+
 def _layer(name: str, weight: tuple[int, ...], large: int, **options: int) -> None:
     """`weight` is its shape, and `large` the side of the large image."""
     groups, rank = options.get("groups", 1), len(weight) - 2
@@ -28,14 +54,8 @@ def _layer(name: str, weight: tuple[int, ...], large: int, **options: int) -> No
     if name == "conv":
         channels, outputs = outputs, channels
     w = "w" + "x".join(map(str, weight))
-
-    def onnx(g: Graph, x: str, bias: str, **weights: str) -> Any:
-        operator = "Conv" if name == "conv" else "ConvTranspose"
-        attributes = window_attributes(rank, options)
-        return g.node(operator, x, weights[w], bias, group=groups, **attributes)
-
     timing(
-        f"{name}(x, {w}, bias{keywords(options)})",
+        layer(name, rank, w, **options),
         lambda n: {
             "x": normal(1, channels, *[n] * rank),
             w: normal(*weight),
@@ -43,8 +63,6 @@ def _layer(name: str, weight: tuple[int, ...], large: int, **options: int) -> No
         },
         small=4,
         large=large,
-        constants=(w, "bias"),
-        onnx=onnx,
     )
 
 

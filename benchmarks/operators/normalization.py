@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from benchmarks.model import Array
-from benchmarks.operators.table import Graph, normal, timing, uniform
+from benchmarks.operators.convolution import channels_last
+from benchmarks.operators.table import Graph, Spelling, normal, timing, uniform
 
 
 def _node(operator: str, **attributes: Any) -> Callable[..., Any]:
@@ -23,11 +24,6 @@ def _time(
     timing(
         text, operands, small=small, large=large, onnx=onnx, opset=opset, constants=vectors.split()
     )
-
-
-def _channels_last(graph: Graph, x: str) -> Any:
-    first = graph.node("Transpose", x, perm=[0, 3, 1, 2])
-    return graph.node("Transpose", graph.node("LRN", first, size=5), perm=[0, 2, 3, 1])
 
 
 def _training(graph: Graph, x: str, gamma: str, beta: str) -> Any:
@@ -58,5 +54,6 @@ _time(
     "gamma beta",
     image=True,
 )
-_time("lrn(x, 5)", _node("LRN", size=5), image=True)
-_time("lrn(x, 5, layout='NHWC')", _channels_last, image=True)
+_LRN = Spelling("lrn(x, 5)", onnx=_node("LRN", size=5))
+_time(_LRN.text, _LRN.onnx, image=True)
+_time("lrn(x, 5, layout='NHWC')", channels_last(_LRN).onnx, image=True)

@@ -6,14 +6,14 @@ import numpy as np
 
 from benchmarks.model import Array
 from benchmarks.operators.convolution import keywords, window_attributes
-from benchmarks.operators.table import Graph, normal, timing, uniform
+from benchmarks.operators.table import Graph, Spelling, normal, timing, uniform
 
 
 def _image(side: int) -> dict[str, Array]:
     return {"x": normal(1, 64, side, side)}
 
 
-def _pool(name: str, operator: str, kernel: int, **options: int) -> None:
+def pool(name: str, operator: str, kernel: int, **options: int) -> Spelling:
     has_indices = name == "max_pool_with_argmax"
 
     def onnx(g: Graph, x: str) -> Any:
@@ -24,7 +24,11 @@ def _pool(name: str, operator: str, kernel: int, **options: int) -> None:
         return g.node(operator, x, outputs=1 + has_indices, **attributes)
 
     text = f"{name}(x, {kernel}{keywords(options)}{', flat=True' * has_indices})"
-    timing(text, _image, small=4, large=112, onnx=onnx)
+    return Spelling(text, onnx=onnx)
+
+
+def _pool(name: str, operator: str, kernel: int, **options: int) -> None:
+    timing(pool(name, operator, kernel, **options), _image, small=4, large=112)
 
 
 _pool("max_pool", "MaxPool", 3, stride=2, padding=1)

@@ -8,6 +8,7 @@ from benchmarks.model import Array
 from benchmarks.operators.table import Graph, normal, timing, uniform
 
 _SCALE, _ZERO = np.float32(0.03125), np.uint8(120)
+_SATURATES = "the peers' sums of 8-bit products can saturate"
 _ONE_STEP = 1.01 / 255  # as a tolerance: the peer may round a near tie the other way
 
 
@@ -108,6 +109,7 @@ timing(
     large=768,
     onnx=lambda g, a, b: g.node("MatMulInteger", a, b, g.constant(_ZERO)),
     tolerance=0,
+    note=_SATURATES,
 )
 
 
@@ -128,6 +130,7 @@ def _dense(name: str, rows: int, inputs: int, outputs: int) -> None:
         onnx=lambda g, w, **x: _layer(g, "QLinearMatMul", x[name], g.node("Transpose", w)),
         constants=["w"],
         tolerance=_ONE_STEP,
+        note=_SATURATES,
     )
 
 
@@ -143,6 +146,7 @@ def _conv(shape: tuple[int, ...], groups: int = 1) -> None:
         ),
         constants=[w],
         tolerance=_ONE_STEP,
+        note=_SATURATES,
     )
 
 

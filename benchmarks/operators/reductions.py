@@ -7,51 +7,65 @@ from typing import Any
 import numpy as np
 
 from benchmarks.model import Array
-from benchmarks.operators.table import Graph, normal, timing, uniform
+from benchmarks.operators.table import Graph, Spelling, normal, timing, uniform
+
+# Each operator's name in NumPy and in ONNX.
+_PEERS: dict[str, tuple[Callable[..., Any] | None, str | None]] = {
+    "sum": (np.sum, "ReduceSum"),
+    "prod": (np.prod, "ReduceProd"),
+    "mean": (np.mean, "ReduceMean"),
+    "var": (np.var, None),
+    "std": (np.std, None),
+    "max": (np.max, "ReduceMax"),
+    "min": (np.min, "ReduceMin"),
+    "argmax": (np.argmax, "ArgMax"),
+    "argmin": (np.argmin, "ArgMin"),
+    "all": (np.all, "ReduceMin"),
+    "any": (np.any, "ReduceMax"),
+    "logsumexp": (None, "ReduceLogSumExp"),
+    "vector_norm": (np.linalg.vector_norm, "ReduceL2"),
+}
 
 
-def reduction(
-    name: str,
-    numpy: Callable[..., Any] | None,
-    operator: str | None,
-    data: Callable[..., Array] = normal,
-    axes: tuple[int | None, ...] = (1, 0),
-    large: int = 2000,
-) -> None:
-    def in_onnx(axis: int | None, graph: Graph, x: str) -> Any:
+def along(name: str, axis: int | tuple[int, ...] | None) -> Spelling:
+    numpy, operator = _PEERS[name]
+
+    def in_onnx(graph: Graph, x: str) -> Any:
         assert operator is not None
         if operator.startswith("Arg"):
             flat = graph.node("Reshape", x, graph.constant([-1])) if axis is None else x
             return graph.node(operator, flat, axis=axis or 0, keepdims=0)
-        return graph.node(
-            operator, x, *[] if axis is None else [graph.constant([axis])], keepdims=0
-        )
+        axes = [] if axis is None else [graph.constant(np.atleast_1d(axis))]
+        return graph.node(operator, x, *axes, keepdims=0)
 
+    in_numpy = numpy and (lambda x: numpy(x, axis=axis))
+    return Spelling(f"{name}(x, {axis})", in_numpy, in_onnx if operator else None)
+
+
+def reduction(
+    name: str,
+    data: Callable[..., Array] = normal,
+    axes: tuple[int | None, ...] = (1, 0),
+    large: int = 2000,
+) -> None:
     for axis in axes:
-        timing(
-            f"{name}(x, {axis})",
-            lambda n: {"x": data(n, n)},
-            small=16,
-            large=large,
-            numpy=numpy and (lambda x, axis=axis: numpy(x, axis=axis)),
-            onnx=partial(in_onnx, axis) if operator else None,
-        )
+        timing(along(name, axis), lambda n: {"x": data(n, n)}, small=16, large=large)
 
 
-reduction("sum", np.sum, "ReduceSum", partial(uniform, 0, 1), (1, 0, None))
-reduction("prod", np.prod, "ReduceProd", partial(uniform, 0.99, 1.01))
-reduction("mean", np.mean, "ReduceMean")
-reduction("var", np.var, None)
-reduction("std", np.std, None, axes=(1,))
-reduction("max", np.max, "ReduceMax", axes=(1, 0, None))
-reduction("min", np.min, "ReduceMin", axes=(1,))
-reduction("argmax", np.argmax, "ArgMax", axes=(1, 0, None))
-reduction("argmin", np.argmin, "ArgMin", axes=(1,))
+reduction("sum", partial(uniform, 0, 1), (1, 0, None))
+reduction("prod", partial(uniform, 0.99, 1.01))
+reduction("mean")
+reduction("var")
+reduction("std", axes=(1,))
+reduction("max", axes=(1, 0, None))
+reduction("min", axes=(1,))
+reduction("argmax", axes=(1, 0, None))
+reduction("argmin", axes=(1,))
 # No element decides these early, so every side reads them all.
-reduction("all", np.all, "ReduceMin", lambda *shape: np.ones(shape, bool), large=4000)
-reduction("any", np.any, "ReduceMax", lambda *shape: np.zeros(shape, bool), (1, None), large=4000)
-reduction("logsumexp", None, "ReduceLogSumExp", large=1000)
-reduction("vector_norm", np.linalg.vector_norm, "ReduceL2")
+reduction("all", lambda *shape: np.ones(shape, bool), large=4000)
+reduction("any", lambda *shape: np.zeros(shape, bool), (1, None), large=4000)
+reduction("logsumexp", large=1000)
+reduction("vector_norm")
 timing(
     "argmax(x, 1, ties='last')",
     lambda n: {"x": normal(n, n)},

@@ -2,32 +2,30 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from benchmarks.model import Array
-from benchmarks.operators.table import normal, timing, uniform
+from benchmarks.operators.table import Spelling, normal, timing, uniform
 
 
 def _matrix(shape: tuple[int, ...]) -> dict[str, Array]:
     return {"x": normal(*shape)}
 
 
-def _cumsum(text: str, axis: int, small: tuple[int, ...], large: tuple[int, ...]) -> None:
-    timing(
-        text,
-        _matrix,
-        small=small,
-        large=large,
+def cumsum(axis: int) -> Spelling:
+    return Spelling(
+        f"cumsum(x, {axis})",
         numpy=lambda x, out: np.cumsum(x, axis, out=out),
         onnx=lambda g, x: g.node("CumSum", x, g.constant(axis)),
     )
 
 
-_cumsum("cumsum(x)", 0, (256,), (2**20,))
-_cumsum("cumsum(x, 0)", 0, (16, 16), (1024, 1024))
-_cumsum("cumsum(x, 1)", 1, (16, 16), (1000, 1000))
+timing(replace(cumsum(0), text="cumsum(x)"), _matrix, (256,), (2**20,))
+timing(cumsum(0), _matrix, (16, 16), (1024, 1024))
+timing(cumsum(1), _matrix, (16, 16), (1000, 1000))
 timing(
     "cumprod(x, 1)",
     lambda n: {"x": uniform(0.99, 1.01, n, n)},
@@ -103,27 +101,24 @@ _sorts("rows", (16, 100), (500, 1000))
 _sorts("short_rows", (16, 16), (2**14, 30))
 
 
-def _top_k(k: int, small: tuple[int, ...], large: tuple[int, ...]) -> None:
+def top_k(k: int) -> Spelling:
     def numpy(x: Array) -> tuple[Array, Array]:
         places = np.argpartition(x, -k)[..., -k:]
         places = np.take_along_axis(places, np.argsort(-np.take_along_axis(x, places, -1)), -1)
         return np.take_along_axis(x, places, -1), places
 
-    timing(
+    return Spelling(
         f"top_k(x, {k})",
-        _matrix,
-        small=small,
-        large=large,
         numpy=numpy,
         onnx=lambda g, x: g.node("TopK", x, g.constant([k]), outputs=2),
         pairs=lambda ours, theirs: [(ours[0], theirs[0])],
     )
 
 
-_top_k(2, (16, 8), (2**14, 64))
-_top_k(5, (1, 1000), (1000, 1000))
-_top_k(50, (1, 1000), (32, 50_000))
-_top_k(1000, (2000,), (200_000,))
+timing(top_k(2), _matrix, (16, 8), (2**14, 64))
+timing(top_k(5), _matrix, (1, 1000), (1000, 1000))
+timing(top_k(50), _matrix, (1, 1000), (32, 50_000))
+timing(top_k(1000), _matrix, (2000,), (200_000,))
 
 
 def _segments(kind: str, ufunc: np.ufunc) -> None:
