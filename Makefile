@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 ARGS ?=
 
-.PHONY: demo test test-system test-operators test-onnx test-all lint bench models resnet clean
+.PHONY: demo test test-system test-operators test-onnx test-install test-all lint bench models resnet clean
 
 demo: $(VENV)/installed-pocl
 	$(BIN)/python examples/demo.py
@@ -24,6 +24,11 @@ test-operators: $(VENV)/installed-test
 test-onnx: $(VENV)/installed-test
 	$(BIN)/python -m tests.onnx.node_tests --target c $(ARGS)
 	$(BIN)/python -m tests.onnx.node_tests --target opencl $(ARGS)
+
+# Installs a wheel, an sdist and a git URL into clean environments, and runs the main job in each.
+# ARGS may choose among wheel, sdist, git and oldest, which takes the dependencies' lower bounds.
+test-install: $(VENV)/installed-lint
+	$(BIN)/python -m tools.check_install $(ARGS)
 
 # Whole tables and thousands of fresh random cases. This takes hours.
 test-all: $(VENV)/installed-test

@@ -1,7 +1,7 @@
 """A tensor-expression compiler that emits fast, readable C and OpenCL."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import tensorc.packages  # noqa: F401  # isort: skip  (it checks the names that are imported below)
 
@@ -44,15 +44,16 @@ _LAZY = {
     "load": "tensorc.aot.loading",
 }
 
+if not TYPE_CHECKING:  # where it would make any name pass
 
-def __getattr__(name: str) -> Any:
-    """These load on first use: ONNX is an extra, and cached kernels need no schedules."""
-    if name == "onnx":
-        return import_module("tensorc.onnx")
-    if name not in _LAZY:
-        scopes = ("tensorc.", __all__), ("te.", te.__all__), ("ops.", ops.__all__)
-        raise unknown_name("tensorc", name, *scopes)
-    return getattr(import_module(_LAZY[name]), name)
+    def __getattr__(name):
+        """These load on first use: ONNX is an extra, and cached kernels need no schedules."""
+        if name == "onnx":
+            return import_module("tensorc.onnx")
+        if name not in _LAZY:
+            scopes = ("tensorc.", __all__), ("te.", te.__all__), ("ops.", ops.__all__)
+            raise unknown_name("tensorc", name, *scopes)
+        return getattr(import_module(_LAZY[name]), name)
 
 
 __version__ = "0.1.0"

@@ -12,11 +12,15 @@ PACKAGES = ("te", "schedules", "codegen", "targets", "tensorc")
 def check_none_hidden() -> None:
     for name in PACKAGES:
         spec = find_spec(name)
-        if spec and spec.origin and Path(spec.origin).resolve().parent != ROOT / name:
+        found = spec and spec.origin
+        if spec and not found and name == "te":
+            # In an editable install a plain folder hides __init__.py, and only te's holds code.
+            found = next(iter(spec.submodule_search_locations or ()), None)
+        if found and Path(found).resolve().parent != ROOT / name:
             raise ImportError(
-                f"{spec.origin} hides tensorc's own package {name!r}; rename it or move it away",
+                f"{found} hides tensorc's own package {name!r}; rename it or move it away",
                 name=name,
-                path=spec.origin,
+                path=found,
             )
 
 

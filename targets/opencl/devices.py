@@ -20,8 +20,8 @@ from te.errors import DeviceError, SettingError
 FAMILIES = ("cpu", "gpu")
 _POCL = "Portable Computing Language"
 _INSTALL = (
-    "install your GPU's OpenCL driver, or PoCL to run on the CPU: `pip install 'pyopencl[pocl]'`, "
-    "or `apt install pocl-opencl-icd` on Debian and Ubuntu"
+    "install your GPU's OpenCL driver, or PoCL to run on the CPU: tensorc's extra 'pocl' "
+    "(`pip install 'pyopencl[pocl]'`), or `apt install pocl-opencl-icd` on Debian and Ubuntu"
 )
 _PROCESS = os.getpid()  # this module is imported when OpenCL is first used
 _STARTING = threading.RLock()

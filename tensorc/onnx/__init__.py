@@ -1,20 +1,9 @@
 """Importing ONNX models."""
 
 # ruff: noqa: E402
-from importlib.util import find_spec
+from tensorc.extras import require
 
-from te.errors import Error
-
-
-class MissingExtraError(Error, ModuleNotFoundError):
-    """The `onnx` package is not installed."""
-
-
-if find_spec("onnx") is None:
-    raise MissingExtraError(
-        'tensorc.onnx needs the onnx package; in a clone of tensorc, run: pip install ".[onnx]"',
-        name="onnx",
-    )
+require("onnx", extra="onnx", feature="reading an ONNX model")
 
 from tensorc.onnx import backend
 from tensorc.onnx.errors import ModelError, UnknownValueError, UnsupportedError
