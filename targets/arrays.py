@@ -47,6 +47,14 @@ def fit_forms(arrays: Sequence[Any], forms: Sequence[Form], inputs: int) -> bool
     return True
 
 
+def as_dense(array: Array, dtype: DType) -> Array:
+    """`array`, or a copy if it is strided, misaligned or byte-swapped."""
+    try:
+        return np.require(array, dtype, ("C", "A"))
+    except MemoryError:
+        raise AllocationError(f"{array.nbytes:,} bytes for a copy cannot be allocated") from None
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
     """An array that starts on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * dtype.itemsize

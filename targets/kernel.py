@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from targets.arrays import aligned_empty, as_buffer, overlaps
+from targets.arrays import aligned_empty, as_buffer, as_dense, overlaps
 from targets.interface import Interface
 from targets.profile import Profile, measure
 from targets.target import OUT_OF_MEMORY, Call, Compiled, Library
@@ -105,7 +105,7 @@ class Kernel:
 
     def _dense(self, arrays: Sequence[Array]) -> list[Array]:
         pairs = zip(arrays, self.inputs, strict=True)
-        return [np.require(array, tensor.dtype, ("C", "A")) for array, tensor in pairs]
+        return [as_dense(array, tensor.dtype) for array, tensor in pairs]
 
     def _returned(self, results: Sequence[Any], out: Any) -> Any:
         if out is not None:

@@ -8,6 +8,8 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,7 +44,9 @@ def runtime(compiler: Compiler) -> Runtime:
         source = runtime_source("threads.c", "call.c")
         # Python's own functions are found when the library is loaded.
         lookup = ["-undefined", "dynamic_lookup"] if sys.platform == "darwin" else []
-        library = _open(compiler.library([source], ["-pthread", *lookup]), ctypes.PyDLL)
+        flags = ["-pthread", *lookup]
+        remake = partial(compiler.link, [source], flags)
+        library = open_library(compiler.library([source], flags), remake, ctypes.PyDLL)
         with _runtime_lock:
             if not _runtimes:
                 library.tc_set_threads(threads)
@@ -60,9 +64,9 @@ def num_threads() -> int:
 class Library:
     """A loaded program with its constants. Its calls share one workspace, which only grows."""
 
-    def __init__(self, name: str, runtime: Runtime, constants: Sequence[Array], steps: int):
+    def __init__(self, code: ctypes.CDLL, runtime: Runtime, constants: Sequence[Array], steps: int):
         self.runtime, self.constants, self.steps = runtime, list(constants), steps
-        self.library = _open(name, ctypes.CDLL)
+        self.library = code
         self.library.tc_workspace_size.restype = ctypes.c_size_t
         self.workspace = _new_workspace(0)
 
@@ -89,9 +93,8 @@ class Library:
     def timer(
         self, arrays: Sequence[Array], inputs: int, sizes: Sequence[int]
     ) -> Callable[[], list[float]]:
-        workspace = aligned_empty(
-            (self._workspace_size(sizes),), UINT8
-        )  # calls may go on meanwhile
+        # It has a workspace of its own, since calls may go on meanwhile.
+        workspace = aligned_empty((self._workspace_size(sizes),), UINT8)
         buffers = [*arrays[:inputs], *self.constants, *arrays[inputs:]]
         run_step = self.library.tc_run_step
 
@@ -122,14 +125,19 @@ def _new_workspace(size: int) -> Array:
     return workspace
 
 
-def _open(name: str, kind: type[ctypes.CDLL]) -> ctypes.CDLL:
-    try:
+def open_library(name: str, remake: Callable[[], bytes], kind: type[ctypes.CDLL]) -> ctypes.CDLL:
+    """The library `name` of the cache. Another process may just have deleted it from there."""
+    with suppress(OSError):
         return kind(str(cache.folder() / name))
-    except OSError as error:
-        raise CacheError(
-            f"a compiled library cannot be loaded ({error}); if the cache folder does not allow "
-            "running code, set TENSORC_CACHE_DIR to one that does"
-        ) from error
+    with cache.staging() as folder:
+        (folder / name).write_bytes(remake())
+        try:
+            return kind(str(folder / name))
+        except OSError as error:
+            raise CacheError(
+                f"a compiled library cannot be loaded ({error}); CC must compile for this "
+                "machine, and TENSORC_CACHE_DIR must name a folder that allows running code"
+            ) from error
 
 
 def _address(function: Any) -> int:

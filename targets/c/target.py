@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from schedules.machine import Machine
@@ -47,8 +48,9 @@ class C:
 
     def load(self, signature: Interface, compiled: Compiled, constants: Sequence[Array]) -> Kernel:
         runtime, steps = loader.runtime(self.compiler), len(compiled["steps"])
-        library = loader.Library(compiled["library"], runtime, constants, steps)
-        return Kernel(signature, library, compiled)
+        remake = partial(self.compiler.link, [compiled["source"]], ISA_FLAGS[self.machine.isa])
+        code = loader.open_library(compiled["library"], remake, ctypes.CDLL)
+        return Kernel(signature, loader.Library(code, runtime, constants, steps), compiled)
 
 
 class CText:

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import shlex
 import shutil
+import signal
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from schedules.machine import INSTRUCTION_SETS
 from targets import cache
+from targets.settings import positive_number
 from te.errors import CompileError
 
 CODE_FLAGS = (
@@ -41,6 +46,10 @@ _INSTALL = (
     "install GCC or Clang (Debian and Ubuntu: `apt install gcc`; Fedora: `dnf install gcc`; "
     "macOS: `xcode-select --install`), or set CC to one"
 )
+_NO_ROOM = (
+    *map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)),
+    str(signal.strsignal(signal.SIGXFSZ)),
+)
 
 
 @dataclass(frozen=True)
@@ -52,14 +61,17 @@ class Compiler:
         """The name in the cache of the library made of these C files, compiled if need be."""
         # Named by content: a process that loaded a path once would never load it anew.
         name = f"{cache.key(self.identity, *FLAGS, *flags, *units)}.so"
-        if cache.read(name) is not None:
-            return name
+        if cache.read(name) is None:
+            cache.write(name, self.link(units, flags))
+        return name
+
+    def link(self, units: Sequence[str], flags: Sequence[str]) -> bytes:
+        """The library made of these C files."""
         if units[1:]:
             files = {f"unit{n}.o": self.object(unit, flags) for n, unit in enumerate(units)}
         else:
             files = {"unit.c": units[0].encode()}
-        cache.write(name, self._run([*FLAGS, *flags, "-shared", *files, "-lm"], files))
-        return name
+        return self._run([*FLAGS, *flags, "-shared", *files, "-lm"], files)
 
     def object(self, unit: str, flags: Sequence[str]) -> bytes:
         """The object code of one C file among several, compiled if need be."""
@@ -72,23 +84,56 @@ class Compiler:
 
     def _run(self, arguments: Sequence[str], files: Mapping[str, bytes]) -> bytes:
         """What the compiler writes, when it is run in a folder that holds `files`."""
-        import subprocess
-
         command = [*self.command, *arguments, "-o", "result"]
         with cache.staging() as folder:
             for name, contents in files.items():
                 (folder / name).write_bytes(contents)
-            try:
-                done = subprocess.run(command, cwd=folder, capture_output=True, errors="replace")
-            except OSError as error:
-                raise CompileError(f"{command[0]} cannot be run ({error}); {_INSTALL}") from error
-            if done.returncode:
-                failure = f"the C compiler failed with status {done.returncode}"
-                hint = f"If it cannot build other C programs either, {_INSTALL}"
-                raise CompileError(f"{failure}: {shlex.join(command)}\n{done.stderr[:4000]}{hint}")
+            _execute(command, folder)
             if not (folder / "result").exists():
                 raise CompileError(f"{command[0]} wrote no library; {_INSTALL}")
             return (folder / "result").read_bytes()
+
+
+def _execute(command: Sequence[str], folder: Path) -> None:
+    from subprocess import DEVNULL, PIPE, STDOUT, Popen, TimeoutExpired
+
+    seconds = positive_number("TENSORC_COMPILE_SECONDS", 1800)
+    # Its temporary files go where they are cleaned up, and its messages are read below.
+    environment = os.environ | {"TMPDIR": str(folder), "LC_ALL": "C"}
+    try:
+        process = Popen(
+            command, cwd=folder, env=environment, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT
+        )
+    except OSError as error:
+        raise CompileError(f"{command[0]} cannot be run ({error}); {_INSTALL}") from error
+    with process:
+        try:
+            output = process.communicate(timeout=seconds)[0].decode(errors="replace")
+        except TimeoutExpired:
+            raise CompileError(
+                f"the C compiler did not finish in {seconds:g} seconds: {shlex.join(command)}\n"
+                "If it needs longer, set TENSORC_COMPILE_SECONDS"
+            ) from None
+        finally:
+            if process.poll() is None:
+                _kill_with_children(process.pid)
+    if not (status := process.returncode):
+        return
+    for reason in _NO_ROOM:
+        if reason in output:
+            raise OSError(reason)  # for the cache to explain
+    how = f"failed with status {status}" if status > 0 else f"was ended by signal {-status}"
+    hint = f"If it cannot build other C programs either, {_INSTALL}"
+    raise CompileError(f"the C compiler {how}: {shlex.join(command)}\n{output[:4000]}{hint}")
+
+
+def _kill_with_children(pid: int) -> None:
+    """A process group of its own would be simpler, but would keep Ctrl-C from the compiler."""
+    with suppress(OSError):
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            _kill_with_children(int(child))
+    with suppress(OSError):
+        os.kill(pid, signal.SIGKILL)
 
 
 def find_compiler() -> Compiler:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import math
 import threading
 import warnings
+from contextlib import suppress
 
 import pyopencl as cl
+from pyopencl.characterize import has_src_build_cache
 
 from targets import cache
 from targets.opencl.devices import label
@@ -49,11 +51,22 @@ def _build(source: str, context: cl.Context, device: cl.Device) -> cl.Program:
     options = ["-cl-std=CL1.2", "-w"]
     if device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
         options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-    program = cl.Program(context, source)
+    if has_src_build_cache(device):
+        return _compiled(cl.Program(context, source), options, device)
+    name = f"{cache.key(label(device), device.platform.version, *options, source)}.bin"
+    if binary := cache.read(name):
+        with suppress(cl.Error, CompileError):  # a driver may refuse what an older one wrote
+            return _compiled(cl.Program(context, [device], [binary]), options, device)
+    program = _compiled(cl.Program(context, source), options, device)
+    cache.write(name, bytes(program.binaries[program.devices.index(device)]))
+    return program
+
+
+def _compiled(program: cl.Program, options: list[str], device: cl.Device) -> cl.Program:
     # Some drivers write a log even when all is well, and PyOpenCL warns of that.
     with _FILTERING_WARNINGS, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
         try:
-            program.build(options, [device], cache_dir=str(cache.folder() / "opencl"))
+            # PyOpenCL's own cache has no bound, and a lock that outlives a killed process.
+            return program.build(options, [device], cache_dir=False)  # type: ignore[arg-type]
         except cl.RuntimeError as error:
             raise CompileError(f"the OpenCL compiler failed: {str(error)[:4000]}") from None
-    return program

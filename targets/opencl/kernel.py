@@ -9,6 +9,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 
+from targets.arrays import as_dense
 from targets.interface import Interface
 from targets.kernel import Kernel
 from targets.opencl import arrays
@@ -96,7 +97,7 @@ class DeviceKernel(Kernel):
         return [
             arrays.as_input(self._library.queue, array)
             if isinstance(array, DeviceArray)
-            else self._library.stage(position, np.require(array, tensor.dtype, ("C", "A")))
+            else self._library.stage(position, as_dense(array, tensor.dtype))
             for position, (array, tensor) in enumerate(zip(inputs, self.inputs, strict=True))
         ]
 

@@ -27,6 +27,9 @@ class Queue:
     def __init__(self, commands: cl.CommandQueue):
         self.commands, self.context, self.device = commands, commands.context, commands.device
         self._max_bytes = self.device.max_mem_alloc_size
+        # PoCL otherwise allocates at the first launch, and aborts if that fails.
+        is_host = self.device.type & cl.device_type.CPU
+        self._flags = cl.mem_flags.READ_WRITE | (cl.mem_flags.ALLOC_HOST_PTR if is_host else 0)
         out_of_order = cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE
         self._is_ordered = not commands.properties & out_of_order
         self._lock = threading.RLock()
@@ -45,7 +48,8 @@ class Queue:
         finally:
             self._lock.release()
         if isinstance(error, cl.Error):
-            ours = AllocationError if isinstance(error, cl.MemoryError) else DeviceError
+            is_memory = isinstance(error, cl.MemoryError) or "OUT_OF_HOST_MEMORY" in str(error)
+            ours = AllocationError if is_memory else DeviceError
             raise ours(f"{devices.label(self.device)} failed: {error}") from error
 
     def order(self) -> None:
@@ -55,7 +59,7 @@ class Queue:
 
     def allocate(self, size: int) -> Buffer:
         self._check_size(size)
-        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size) if size else None
+        return cl.Buffer(self.context, self._flags, size) if size else None
 
     def at_least(self, size: int, buffer: Buffer) -> Buffer:
         """`buffer`, or a new one if that is too small."""

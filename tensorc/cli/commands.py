@@ -14,6 +14,7 @@ from typing import Any
 import click
 
 import tensorc
+from targets import cache
 from targets.c import host, toolchain
 from targets.c.named import GROUPS, VARIANTS, host_variant
 from targets.kernel import Kernel
@@ -238,3 +239,16 @@ def devices(as_json: bool) -> None:
         f"Here:\n{table(rows)}\n\nFor `tensorc compile --target` too:\n{table([*targets.items()])}"
     )
     report({"cpu": cpu, "opencl": opencl, "export_targets": targets}, text, as_json=as_json)
+
+
+@main.command("cache")
+@click.option("--clear", is_flag=True, help="Delete the compiled kernels first.")
+@options.as_json
+def cache_(clear: bool, as_json: bool) -> None:
+    """Show where compiled kernels are kept, and how much room they take."""
+    if clear:
+        cache.trim(0)
+    folder, limit, sizes = cache.folder(), cache.limit(), [x.size for x in cache.entries()]
+    result = {"folder": str(folder), "entries": len(sizes), "bytes": sum(sizes), "limit": limit}
+    text = f"{folder}: {len(sizes)} entries, {sum(sizes) / 2**20:.1f} of {limit / 2**20:g} MB"
+    report(result, text, as_json=as_json)

@@ -92,5 +92,5 @@ def test_a_program_in_several_units_gives_the_same_results(monkeypatch, tmp_path
     picked = te.compute(5, lambda i: y[i, x[0, i]])
     z = te.compute(5, lambda i: picked[4 - i] + 1)
     kernel = tensorc.build([x], z, schedule=Schedule(z))
-    assert len(list(tmp_path.glob("*.o"))) == 3
+    assert len(list(tmp_path.rglob("*.o"))) == 3
     np.testing.assert_array_equal(kernel(VALUES), expected.diagonal()[::-1] + 1)

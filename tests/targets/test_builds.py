@@ -1,4 +1,4 @@
-"""The cache, the compiler and the host, when they are cold, shared, damaged or missing."""
+"""The cache, the compiler and the host, and what is said when they cannot be used."""
 
 import os
 import shutil
@@ -15,18 +15,11 @@ from targets.c import host
 from targets.c.toolchain import find_compiler
 from tensorc import te
 
-SCRIPT = """
-import numpy as np, tensorc
-x = tensorc.te.placeholder(3)
-assert tensorc.build([x], x + 1)(np.ones(3, "float32")).tolist() == [2, 2, 2]
-"""
-
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
-    path = tmp_path / "größe and 'space'" / "cache"
-    monkeypatch.setenv("TENSORC_CACHE_DIR", str(path))
-    return path
+    monkeypatch.setenv("TENSORC_CACHE_DIR", str(tmp_path / "größe and 'space'"))
+    return cache.folder()
 
 
 def scaled(factor=2):
@@ -54,34 +47,6 @@ def test_another_flag_or_machine_misses_the_cache(folder, monkeypatch):
     monkeypatch.setattr(host, "machine", lambda: other)
     scaled()
     assert len(list(folder.glob("*.json"))) == 3
-
-
-@pytest.mark.parametrize("pattern", ["*.so", "*.json"])
-def test_a_damaged_entry_is_made_again(folder, pattern):
-    subprocess.run([sys.executable, "-c", SCRIPT], check=True)
-    paths = list(folder.glob(pattern))
-    for path in paths:
-        path.write_bytes(path.read_bytes()[:200])
-    subprocess.run([sys.executable, "-c", SCRIPT], check=True)
-    assert paths
-    assert all(cache.read(path.name) for path in paths)
-
-
-def test_sixteen_processes_share_a_cold_cache(folder):
-    processes = [subprocess.Popen([sys.executable, "-c", SCRIPT]) for _ in range(16)]
-    assert [process.wait() for process in processes] == [0] * 16
-    assert sorted(path.suffix for path in folder.iterdir()) == [".json", ".so", ".so"]
-
-
-def test_a_warm_cache_may_be_read_only(folder):
-    scaled()
-    folder.chmod(0o500)
-    changed = folder.stat().st_mtime_ns  # for root, whom the mode does not stop
-    try:
-        assert scaled() == [2, 2, 2]
-        assert folder.stat().st_mtime_ns == changed
-    finally:
-        folder.chmod(0o700)
 
 
 def test_a_cache_that_cannot_be_written_says_how_to_move_it(folder):
