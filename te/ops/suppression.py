@@ -17,6 +17,7 @@ from te.functions import if_then_else
 from te.index import Index
 from te.ops.common import check_float, check_tensors, larger, widened
 from te.ops.coordinates import entries, extent
+from te.ops.heaps import BestFirst
 from te.ops.options import check_choice
 from te.ops.sorting import argsort
 from te.tensor import Tensor
@@ -62,7 +63,7 @@ def non_max_suppression(
         def read(x: Tensor, *rest: Value) -> Expr:
             return widened(broadcast_read(x, [axis.var for axis in at], *rest))
 
-        heap = _Heap(p, extent(name, te.maximum(n, 1)), dtypes.accumulator(scores.dtype))
+        heap = BestFirst(p, extent(name, te.maximum(n, 1)), dtypes.accumulator(scores.dtype))
         with p.range(n, name="i") as i:
             score = read(scores, i)
             with p.when(
@@ -195,56 +196,6 @@ class Survivors:
     def _area(self, x1: Expr, y1: Expr, x2: Expr, y2: Expr) -> Expr:
         area: Expr = (x2 - x1 + self.border) * (y2 - y1 + self.border)
         return area
-
-
-class _Heap:
-    """Gives up the indices of scores, best first. Most are never asked for, so it beats a sort."""
-
-    def __init__(self, p: Body, capacity: Size, dtype: DType):
-        self.p = p
-        self.scores = p.array((capacity,), dtype, name="heap_scores")
-        self.indices = p.array((capacity,), INT32, name="heap_indices")
-        self.size = p.variable(0, INT64, name="heap_size")
-        self.hole = p.variable(0, INT64, name="hole")
-        self.child = p.variable(0, INT64, name="child")
-
-    def append(self, score: Expr, index: Expr) -> None:
-        self._put(self.size.value, (score, index.astype(INT32)))
-        self.size.value += 1
-
-    def arrange(self) -> None:
-        parents = self.size.value // 2
-        with self.p.range(parents, name="step") as step:
-            self._sink(self._at(parents - 1 - step), parents - 1 - step)
-
-    def pop(self) -> Expr:
-        best: Expr = self.indices[0]
-        self.size.value -= 1
-        self._sink(self._at(self.size.value), 0)
-        return best
-
-    def _sink(self, entry: tuple[Expr, Expr], start: Size) -> None:
-        p, hole, child, size = self.p, self.hole, self.child, self.size.value
-        hole.value, child.value = start, 2 * start + 1
-        with p.loop_while(lambda: child.value < size):
-            left, right = child.value, te.minimum(child.value + 1, size - 1)
-            better = left + _precedes(self._at(right), self._at(left)).astype(INT64)
-            with p.when(_precedes(self._at(better), entry)):
-                self._put(hole.value, self._at(better))
-                hole.value, child.value = better, 2 * better + 1
-            with p.otherwise():
-                child.value = size
-        self._put(hole.value, entry)
-
-    def _at(self, place: Value) -> tuple[Expr, Expr]:
-        return self.scores[place], self.indices[place]
-
-    def _put(self, place: Value, entry: tuple[Expr, Expr]) -> None:
-        self.scores[place], self.indices[place] = entry
-
-
-def _precedes(a: tuple[Expr, Expr], b: tuple[Expr, Expr]) -> Expr:
-    return te.any(a[0] > b[0], (a[0] == b[0]) & (a[1] < b[1]))
 
 
 def _corners(box: Sequence[Expr], box_format: str) -> Sequence[Expr]:
