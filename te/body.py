@@ -1,23 +1,18 @@
-"""Writing the body of a program, a statement at a time.
-
-An expression is evaluated when a statement uses it, but Python's programmers expect `a[i]` to be
-the value at its own line. So each read of an array is a statement too, which keeps a copy. When a
-block ends, the copies that nothing has made stale give way to the reads themselves.
-"""
+"""Writing the body of a program, a statement at a time."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 from te import dtypes, narrowing, node, statements
+from te.blocks import Block, Read, closed
 from te.bounds import Proof, with_checks
 from te.declare import Shape, as_dims, axes_for
 from te.dtypes import BOOL, INT64, DType
 from te.errors import DeclarationError, DTypeError
-from te.expr import Axis, Expr, Operators, Size, Value, as_expr, as_index
+from te.expr import Axis, Expr, Operators, Size, Value, as_condition, as_expr, as_index
 from te.index import Index, Var
 from te.node import Node, Op
 from te.reduction import covering
@@ -87,28 +82,13 @@ class _Range(AbstractContextManager[Expr]):
         raise DTypeError("a program's loop is a block; write `with p.range(stop) as i:`")
 
 
-class _Read(NamedTuple):
-    copy: Node  # the load of a single value
-    value: Node
-
-
-@dataclass
-class _Block:
-    condition: Node = node.TRUE  # holds all through it
-    is_certain: bool = True  # it runs whenever the block around it does, for each value of `var`
-    var: Var | None = None
-    entries: list[Node | _Read] = field(default_factory=list)
-    memories: set[Tensor] = field(default_factory=set)
-    open_branch: tuple[Node, Node] | None = None  # the latest `when`, and its condition as given
-
-
 class Body:
     """What a program's function is given first, to declare memory and control flow with."""
 
     def __init__(self, name: str, axes: Sequence[Var], memories: Sequence[Tensor] = ()):
         self.name, self.axes = name, tuple(axes)
         self.requirements: list[Requirement] = []
-        self._blocks = [_Block(memories=set(memories))]
+        self._blocks = [Block(memories=set(memories))]
         self._copies: dict[Tensor, Node] = {}  # by the stand-in that the user's expression reads
         self._sources: dict[Tensor, Tensor] = {}  # likewise
 
@@ -152,27 +132,27 @@ class Body:
         """A loop that runs for as long as `condition()` is true."""
         if not callable(condition) or isinstance(condition, Tensor):
             raise DTypeError("loop_while takes a function, as in loop_while(lambda: i.value < n)")
-        with self._inside(_Block(is_certain=False)) as reads:
-            given = _truth(condition())
+        with self._inside(Block(is_certain=False)) as reads:
+            given = as_condition(condition())
             test, checks = self._proven(given)
         # A bad index ends the loop, which might otherwise wait for a value that never comes.
         test = with_checks(node.all_of((test, *(node.negate(x) for x, _ in checks))), checks)
         for entry in reversed(reads.entries):
-            if not isinstance(entry, _Read):
+            if not isinstance(entry, Read):
                 raise DeclarationError(f"the condition of a loop in {self.name!r} may only read")
             test = node.replace(test, {entry.copy: entry.value})
-        with self._inside(_Block(is_certain=False)) as block:
+        with self._inside(Block(is_certain=False)) as block:
             yield
-        self._block.entries.append(statements.loop_while(test, _closed(block)))
+        self._block.entries.append(statements.loop_while(test, closed(block)))
 
     @contextmanager
     def when(self, condition: Value) -> Iterator[None]:
         """A block that runs where `condition` is nonzero."""
-        given = _truth(condition)
+        given = as_condition(condition)
         test = with_checks(*self._proven(given))
-        with self._inside(_Block(given, is_certain=given is node.TRUE)) as block:
+        with self._inside(Block(given, is_certain=given is node.TRUE)) as block:
             yield
-        self._block.entries.append(node.make(Op.BRANCH, BOOL, (test, _closed(block), NOTHING)))
+        self._block.entries.append(node.make(Op.BRANCH, BOOL, (test, closed(block), NOTHING)))
         self._block.open_branch = self._block.entries[-1], given  # type: ignore[assignment]
 
     @contextmanager
@@ -181,9 +161,9 @@ class Body:
         entries, latest = self._block.entries, self._block.open_branch
         if latest is None or entries[-1] is not latest[0]:
             raise DeclarationError(f"in {self.name!r}, otherwise() must come right after a when()")
-        with self._inside(_Block(node.negate(latest[1]), is_certain=False)) as block:
+        with self._inside(Block(node.negate(latest[1]), is_certain=False)) as block:
             yield
-        entries[-1] = latest[0].with_args((*latest[0].args[:2], _closed(block)))
+        entries[-1] = latest[0].with_args((*latest[0].args[:2], closed(block)))
         self._block.open_branch = None
 
     def assign(self, elements: Sequence[Expr], values: Sequence[Value]) -> None:
@@ -207,7 +187,7 @@ class Body:
         self._copies[stand_in] = node.load(memory(source.name, (), source.dtype), ())
         self._sources[stand_in] = source
         self._block.memories.add(stand_in)
-        self._block.entries.append(_Read(self._copies[stand_in], value))
+        self._block.entries.append(Read(self._copies[stand_in], value))
         return Expr(node.make(Op.LOAD, load.dtype, load.args, stand_in))
 
     def store(self, targets: Sequence[Node], values: Sequence[Value]) -> None:
@@ -233,12 +213,12 @@ class Body:
         return array.tensor in self._blocks[0].memories
 
     def finish(self) -> Node:
-        statement = _closed(self._block)
+        statement = closed(self._block)
         self._blocks.clear()
         return statement
 
     @property
-    def _block(self) -> _Block:
+    def _block(self) -> Block:
         if not self._blocks:
             raise DeclarationError(f"the arrays of {self.name!r} exist only inside its function")
         return self._blocks[-1]
@@ -248,7 +228,7 @@ class Body:
         return [*self.axes, *(block.var for block in self._blocks if block.var)]
 
     @contextmanager
-    def _inside(self, block: _Block) -> Iterator[_Block]:
+    def _inside(self, block: Block) -> Iterator[Block]:
         if len(self._blocks) > MAX_NESTING:
             raise DeclarationError(f"{self.name!r} nests more than {MAX_NESTING} blocks")
         self._blocks.append(block)
@@ -261,9 +241,9 @@ class Body:
     def _loop(self, var: Var, start: Index, stop: Index, inside: Node) -> Iterator[None]:
         for bound in (start, stop):
             self._proven(node.index(bound))  # its variables exist, and its divisors are positive
-        with self._inside(_Block(inside, inside is node.TRUE, var)) as block:
+        with self._inside(Block(inside, inside is node.TRUE, var)) as block:
             yield
-        self._block.entries.append(statements.loop(var, start, stop, _closed(block)))
+        self._block.entries.append(statements.loop(var, start, stop, closed(block)))
 
     def _fill(self, tensor: Tensor, axes: Sequence[Var], depth: int, value: Value) -> None:
         if depth == len(axes):
@@ -298,32 +278,3 @@ class Body:
             )
         known = node.all_of(block.condition for block in self._blocks)
         return Stager(self.name, self.axes, ()).without_reductions(root, known)
-
-
-def _truth(condition: Value) -> Node:
-    return node.cast(as_expr(condition).node, BOOL)
-
-
-def _closed(block: _Block) -> Node:
-    """The block's statement. A copy stays only if its source changes before its last use."""
-    later: list[Node] = []
-    for entry in reversed(block.entries):
-        if not isinstance(entry, _Read):
-            later.insert(0, entry)
-        elif users := [n for n, part in enumerate(later) if entry.copy in node.walk(part)]:
-            sources = {load.attr for load in node.loads(entry.value)}
-            before = later[: users[-1] + (not _reads_first(later[users[-1]], entry.copy))]
-            if sources.isdisjoint(statements.written(*before)):
-                for position in users:
-                    later[position] = node.replace(later[position], {entry.copy: entry.value})
-            else:
-                kept = statements.store([entry.copy], [entry.value])
-                later[:0] = [statements.allocate(entry.copy.attr), kept]
-    return statements.sequence(later)
-
-
-def _reads_first(statement: Node, value: Node) -> bool:
-    """Whether the statement is done with `value` before it writes anything."""
-    if statement.op is Op.BRANCH:
-        return all(value not in node.walk(x) or _reads_first(x, value) for x in statement.args[1:])
-    return statement.op is Op.STORE

@@ -10,7 +10,7 @@ import numpy as np
 
 from te import dtypes, node
 from te.errors import DeclarationError, DTypeError
-from te.expr import Axis, Expr, Size, Value, as_expr, as_index, from_index
+from te.expr import Axis, Expr, Size, Value, as_condition, as_expr, as_index, from_index
 from te.index import MAX_SIZE, ONE, Index, Var, product
 from te.node import Op
 from te.staging import Stager
@@ -77,7 +77,7 @@ def compute(shape: Shape, function: Callable[..., Any], name: str = "compute") -
 def checked(value: Value, condition: Value, message: str) -> Expr:
     """`value`, but the call raises `BoundsError(message)` where `condition` is false."""
     given = as_expr(value)
-    failed = node.negate(node.cast(as_expr(condition).node, dtypes.BOOL))
+    failed = node.negate(as_condition(condition))
     return Expr(node.make(Op.CHECK, given.dtype, (given.node, failed), str(message)))
 
 

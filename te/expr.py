@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
@@ -11,15 +10,14 @@ import numpy as np
 from te import dtypes, narrowing, node
 from te.dtypes import BOOL, FLOAT16, FLOAT32, FLOAT64, INT64, UINT64, DType
 from te.errors import DeclarationError, DTypeError
-from te.index import MAX_SIZE, Index, Var, maximum, minimum
+from te.exact import operate_on_indices
+from te.index import Index, Var
 from te.node import Node, Op
 from te.text import show, show_kind
 from te.usage import unknown_name
 
 Value: TypeAlias = "Expr | bool | int | float | np.generic"
 Size: TypeAlias = "Expr | int"
-
-_MAX_ATOMS = 64
 
 
 def _operator(op: Op, *, swapped: bool = False) -> Callable[..., Any]:
@@ -244,6 +242,11 @@ def as_expr(value: Any) -> Expr:
     raise DTypeError(f"expected one element's value, but got {show_kind(value)}; {hint}")
 
 
+def as_condition(value: Any) -> Node:
+    """Whether `value` is nonzero."""
+    return node.cast(as_expr(value).node, BOOL)
+
+
 def promote(name: str, operands: Sequence[Any]) -> list[Node]:
     """The operands, converted to the types in which NumPy's function `name` takes them."""
     values = [x if type(x) is int else as_expr(x) for x in operands]
@@ -272,8 +275,9 @@ def promote(name: str, operands: Sequence[Any]) -> list[Node]:
 
 
 def operate(op: Op, *operands: Any) -> Expr:
-    if (exact := _operate_on_indices(op, operands)) is not None:
-        return exact
+    indices = [index for x in operands if (index := as_index(x)) is not None]
+    if len(indices) == len(operands) and (exact := operate_on_indices(op, indices)) is not None:
+        return from_index(exact) if isinstance(exact, Index) else Expr(exact)
     if op in node.COMPARISONS:
         return Expr(_compare(op, operands))
     args = promote(op.value, operands)
@@ -349,54 +353,3 @@ def _compare(op: Op, operands: Sequence[Any]) -> Node:
         node.const(if_negative, BOOL),
         node.apply(op, node.cast(a, UINT64), node.cast(b, UINT64)),
     )
-
-
-_INDEX_ARITHMETIC: dict[Op, Callable[..., Index]] = {
-    Op.ADD: operator.add,
-    Op.SUB: operator.sub,
-    Op.MUL: operator.mul,
-    Op.NEG: operator.neg,
-    Op.FLOORDIV: operator.floordiv,
-    Op.MOD: operator.mod,
-    Op.MIN: minimum,
-    Op.MAX: maximum,
-    Op.ABS: lambda a: maximum(a, -a),
-}
-_INDEX_COMPARISONS: dict[Op, Callable[[Index], Node]] = {
-    Op.LT: lambda gap: node.nonneg(gap - 1),
-    Op.LE: node.nonneg,
-    Op.EQ: lambda gap: node.all_of((node.nonneg(gap), node.nonneg(-gap))),
-    Op.NE: lambda gap: node.any_of((node.nonneg(gap - 1), node.nonneg(-gap - 1))),
-}
-
-
-def _operate_on_indices(op: Op, operands: Sequence[Any]) -> Expr | None:
-    """The result in the index algebra, where that is sure to agree with wrapping int64."""
-    args = [index for x in operands if (index := as_index(x)) is not None]
-    if len(args) < len(operands):
-        return None
-    if op in _INDEX_COMPARISONS and all(map(_is_exact, args)):
-        return Expr(_INDEX_COMPARISONS[op](args[1] - args[0]))
-    if op not in _INDEX_ARITHMETIC:
-        return None
-    if op in (Op.FLOORDIV, Op.MOD):
-        divisor = args[1]
-        if not (divisor.lo > 0 or (divisor.hi > 0 and divisor.is_size)):
-            return None
-    result = _INDEX_ARITHMETIC[op](*args)
-    nonlinear = op is Op.MUL and not any(arg.is_size for arg in args)
-    exact = max(-result.lo, result.hi) < 2**62 if nonlinear else _is_exact(result)
-    return from_index(result) if exact and _is_small(result) else None
-
-
-def _is_small(value: Index) -> bool:
-    # The algebra walks an index as a tree, so a long or shared chain, like a hash, stays out of it.
-    nested = sum(not isinstance(atom, Var) for atom in value.atoms())
-    return value.is_size or nested <= _MAX_ATOMS
-
-
-def _is_exact(value: Index) -> bool:
-    # Bounds that rest on the limit of run-time sizes say little, so the factors must be small.
-    dynamic = any(var.hi >= MAX_SIZE // 2**16 for var in value.vars)
-    modest = all(abs(scale) < 2**31 for _, scale in value.terms) and abs(value.const) < 2**62
-    return max(-value.lo, value.hi) < 2**62 or (dynamic and modest)

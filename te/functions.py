@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import Any
 
 from te import dtypes, narrowing, node
-from te.dtypes import BOOL, INT32
+from te.dtypes import INT32
 from te.errors import DeclarationError, DTypeError
-from te.expr import Expr, Value, all_weak, as_expr, call, operate, promote
+from te.expr import Expr, Value, all_weak, as_condition, as_expr, call, operate, promote
 from te.node import Op
 
 
@@ -24,17 +24,17 @@ def const(value: float, dtype: Any) -> Expr:
 def if_then_else(condition: Value, then: Value, otherwise: Value) -> Expr:
     """`then` where `condition` is nonzero, else `otherwise`. Only the chosen side's reads count."""
     a, b = promote("maximum", (then, otherwise))
-    return Expr(node.select(_truth(condition), a, b), weak=all_weak((then, otherwise)))
+    return Expr(node.select(as_condition(condition), a, b), weak=all_weak((then, otherwise)))
 
 
 def all(*conditions: Value) -> Expr:
     """Whether every condition holds."""
-    return Expr(node.all_of(map(_truth, conditions)))
+    return Expr(node.all_of(map(as_condition, conditions)))
 
 
 def any(*conditions: Value) -> Expr:
     """Whether some condition holds."""
-    return Expr(node.any_of(map(_truth, conditions)))
+    return Expr(node.any_of(map(as_condition, conditions)))
 
 
 def maximum(a: Value, b: Value) -> Expr:
@@ -117,10 +117,6 @@ def fmod(a: Value, b: Value) -> Expr:
         return call("fmod", a, b)
     floored = x % y
     return if_then_else((floored != 0) & ((x < 0) != (y < 0)), floored - y, floored)
-
-
-def _truth(condition: Value) -> node.Node:
-    return node.cast(as_expr(condition).node, BOOL)
 
 
 def _math(name: str) -> Callable[[Value], Expr]:

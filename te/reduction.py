@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from te import dtypes, node
 from te.dtypes import BOOL, INT64, DType
 from te.errors import DeclarationError, DTypeError
-from te.expr import Axis, Expr, Size, Value, as_expr, as_index, from_index, promote
+from te.expr import Axis, Expr, Size, Value, as_condition, as_expr, as_index, from_index, promote
 from te.functions import if_then_else, isnan, maximum, minimum
 from te.index import ZERO, Index, Var, row_major
 from te.index import maximum as index_maximum
@@ -200,7 +200,7 @@ def _as_axes(name: str, axis: Any) -> list[ReduceAxis]:
 
 def _reduce(reducer: Reducer, values: list[Expr], axis: Axes, where: Value) -> tuple[Expr, ...]:
     axes = _as_axes(reducer.name, axis)
-    condition = node.all_of([*(a.inside for a in axes), node.cast(as_expr(where).node, BOOL)])
+    condition = node.all_of([*(a.inside for a in axes), as_condition(where)])
     args = [node.cast(x.node, dtype) for x, dtype in zip(values, reducer.dtypes, strict=True)]
     over, types = tuple(a.var for a in axes), tuple(x.dtype for x in values)
     return tuple(

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from te import dtypes, node
 from te.bounds import Proof, with_checks
-from te.dtypes import BOOL, INT64, Array
+from te.dtypes import INT64, Array
 from te.errors import DeclarationError, DTypeError, ShapeError
-from te.expr import Size, Value, as_expr, as_index, as_size
+from te.expr import Size, Value, as_condition, as_expr, as_index, as_size
 from te.index import MAX_SIZE, Var
 from te.interpret import interpret
 from te.node import Node, Op
@@ -45,7 +45,7 @@ def size(value: Value, name: str = "n", *, valid: Value = True, message: str = "
     """
     if not dtypes.is_integer(as_expr(value).dtype):
         raise DTypeError(f"the size {name!r} must be an integer, but is `{value}`; use .astype")
-    parts = [node.cast(as_expr(value).node, INT64), node.cast(as_expr(valid).node, BOOL)]
+    parts = [node.cast(as_expr(value).node, INT64), as_condition(valid)]
     for part in node.walk(*parts):
         is_computed = part.op is Op.LOAD and not isinstance(part.attr.op, Placeholder | Constant)
         if is_computed or part.op is Op.REDUCE or any(not var.is_size for var in part.vars):

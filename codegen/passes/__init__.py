@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from codegen.ir import Block, Kernel, Program
+from codegen.ir import Block, Kernel
 from codegen.passes.borders import split_borders
 from codegen.passes.gathers import shuffle_gathers
 from codegen.passes.inner_reductions import expand_inner_reductions
@@ -15,10 +15,6 @@ from codegen.passes.registers import promote_to_registers
 from codegen.passes.tiles import expand_tiles
 from codegen.passes.vectors import vectorize
 from schedules.machine import Machine
-
-
-def optimize(program: Program, machine: Machine) -> Program:
-    return replace(program, kernels=[optimize_kernel(x, machine) for x in program.kernels])
 
 
 def optimize_kernel(kernel: Kernel, machine: Machine) -> Kernel:

@@ -4,11 +4,11 @@ import random
 
 from codegen import ir
 from codegen.lowering import lower
-from codegen.passes import optimize
 from schedules.machine import Machine, WorkGroups
 from te.node import Op
 from te.signature import Signature
 from tensorc.generation import Programs
+from tests.codegen.loops import optimize
 
 
 def gpu(items=1024, local_bytes=32 * 1024, cores=16, extents=None):
