@@ -23,7 +23,7 @@ def work_of(kernel: Kernel) -> Work:
     root = kernel.root
     assert root is not None
     stages = root.schedule.stages_of(root)
-    operations = sum(map(_operations, stages), ZERO)
+    operations = sum(map(operations_of, stages), ZERO)
     return Work(_held(stages), root.tensor.dims, operations, _bytes(stages), conditions(kernel))
 
 
@@ -53,7 +53,7 @@ def _held(stages: Sequence[Stage]) -> list[str]:
     return list(dict.fromkeys(stage.name for stage in order))
 
 
-def _operations(stage: Stage) -> Index:
+def operations_of(stage: Stage) -> Index:
     """Each operation counts once for each point of the axes that it depends on."""
     axes = _axes(stage)
     parts = (part for part in node.walk(stage.body) if part.op in _COUNTED and part.dtype != BOOL)

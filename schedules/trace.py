@@ -117,14 +117,21 @@ class Trace:
             raise ScheduleError(f"the schedule has format {version!r}; this release reads {FORMAT}")
         for number, step in enumerate(steps, 1):
             try:
-                if step["step"] not in _PRIMITIVES:
-                    raise ScheduleError(f"there is no primitive {step['step']!r}")
-                options = {name: self._decode(value) for name, value in step["options"].items()}
-                method = getattr(self._decode({"ref": step["on"]}), step["step"])
-                method(*self._decode(step["args"]), **options)
+                self.redo(step)
             except (Error, *_DAMAGE) as error:
                 cause = error if isinstance(error, Error) else repr(error)
                 raise ScheduleError(f"step {number} does not fit these tensors: {cause}") from None
+
+    def redo(self, step: dict[str, Any]) -> Any:
+        """Make a step of another trace, and give its result."""
+        if step["step"] not in _PRIMITIVES:
+            raise ScheduleError(f"there is no primitive {step['step']!r}")
+        options = {name: self._decode(value) for name, value in step["options"].items()}
+        method = getattr(self._decode({"ref": step["on"]}), step["step"])
+        return method(*self._decode(step["args"]), **options)
+
+    def find(self, number: int) -> Any:
+        return self._objects[number]
 
     def _encode(self, value: Any) -> Any:
         if isinstance(value, tuple | list):

@@ -40,6 +40,10 @@ class Proven(NamedTuple):
     requirements: list[Requirement]
 
 
+class Safe(Compute):
+    """A compute whose body is that of an earlier proof."""
+
+
 Check = tuple[Node, str]  # where a call fails, and its message
 
 
@@ -54,7 +58,7 @@ def doubtful_parts(*roots: Node) -> list[Node]:
 
 def prove(op: Compute) -> Proven:
     requirements = [*op.requirements, *_shape_requirements(op)]
-    if isinstance(op, Program):
+    if isinstance(op, Program | Safe):
         return Proven(op.body, requirements)
     given = (part for x in op.requirements for part in node.conjuncts(x.holds))
     known = node.all_of(part for part in given if part.op is Op.NONNEG)

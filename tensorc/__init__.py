@@ -19,6 +19,7 @@ from te.errors import (
     DTypeError,
     Error,
     GroupSizeError,
+    KnobError,
     ScheduleError,
     SettingError,
     ShapeError,
@@ -28,20 +29,27 @@ from te.usage import unknown_name
 from tensorc import ops, te
 from tensorc.aot.errors import ExportError
 from tensorc.driver import build, default_schedule, machine
+from tensorc.tuning.errors import RecordsError, RecordsWarning, TuningError
 
 if TYPE_CHECKING:
+    from schedules.knobs import Knobs
     from schedules.schedule import Schedule
     from schedules.stage import Stage
     from tensorc import onnx as onnx
     from tensorc.aot.exporting import export, export_library
     from tensorc.aot.loading import load
+    from tensorc.tuning.results import Tuned
+    from tensorc.tuning.tuner import tune
 
 _LAZY = {
+    "Knobs": "schedules.knobs",
     "Schedule": "schedules.schedule",
     "Stage": "schedules.stage",
+    "Tuned": "tensorc.tuning.results",
     "export": "tensorc.aot.exporting",
     "export_library": "tensorc.aot.exporting",
     "load": "tensorc.aot.loading",
+    "tune": "tensorc.tuning.tuner",
 }
 
 if not TYPE_CHECKING:  # where it would make any name pass
@@ -70,12 +78,18 @@ __all__ = [
     "ExportError",
     "GroupSizeError",
     "Kernel",
+    "KnobError",
+    "Knobs",
     "OpenCL",
+    "RecordsError",
+    "RecordsWarning",
     "Schedule",
     "ScheduleError",
     "SettingError",
     "ShapeError",
     "Stage",
+    "Tuned",
+    "TuningError",
     "UnknownNameError",
     "build",
     "default_schedule",
@@ -87,4 +101,5 @@ __all__ = [
     "opencl_devices",
     "ops",
     "te",
+    "tune",
 ]

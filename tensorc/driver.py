@@ -26,17 +26,19 @@ from te import functions
 from te.declare import compute
 from te.digest import digest
 from te.dtypes import Array
-from te.errors import ArgumentError, GroupSizeError, ScheduleError, SettingError
+from te.errors import GroupSizeError, SettingError
 from te.signature import Signature, shape_of
 from te.tensor import Constant, Tensor
-from te.text import show_kind
 from te.usage import explained
 from tensorc.packages import PACKAGES, ROOT
+from tensorc.recipes import Recipe
 
 if TYPE_CHECKING:
     from codegen.source import Source
     from schedules.schedule import Schedule
     from tensorc.generation import OnUnit
+    from tensorc.tuning.records import Files
+    from tensorc.tuning.winners import ScheduleFunction
 
 Tensors = Tensor | Sequence[Tensor]
 TARGETS: dict[str, type[C | OpenCL]] = {"c": C, "opencl": OpenCL}
@@ -50,7 +52,7 @@ class _Program(TypedDict):
     constants: list[int]  # positions among the declaration's operations
 
 
-class _Entry(TypedDict):
+class Entry(TypedDict):
     """All that a later process needs to load a kernel without scheduling it again."""
 
     main: _Program
@@ -64,46 +66,56 @@ def build(
     outputs: Tensors,
     target: str | OpenCL = "c",
     *,
-    schedule: Schedule | None = None,
+    schedule: Schedule | ScheduleFunction | None = None,
     winograd: bool = True,
+    records: Files | None = None,
 ) -> Kernel:
     """Compile a function from the placeholders `inputs` to `outputs`, for "c" or "opencl".
 
     Without a `schedule` the default one is used. `winograd=False` keeps it to direct convolutions.
+    `records` is the file, or the files, that `tune` has written.
     """
-    chosen = _as_target(target)
-    return build_signature(Signature(inputs, outputs), chosen, schedule, winograd)
+    chosen = as_target(target)
+    recipe = Recipe.of(schedule, winograd, records).on(chosen)
+    return build_signature(Signature(inputs, outputs), chosen, recipe)
 
 
-def build_signature(
-    signature: Signature, target: Target, schedule: Schedule | None, winograd: bool
-) -> Kernel:
+def build_signature(signature: Signature, target: Target, recipe: Recipe) -> Kernel:
     while True:
         try:
-            compiled, constants = _prepare(signature, target, target, schedule, winograd)
-            return target.load(Interface(signature), compiled, constants)
+            return load_entry(signature, target, _entry(signature, target, target, recipe))
         except GroupSizeError as error:  # only the compiled kernel knows its limit
             assert target.machine.groups is not None
-            if schedule is not None or error.most >= target.machine.groups.items:
+            if recipe.schedule is not None or error.most >= target.machine.groups.items:
                 raise
             groups = replace(target.machine.groups, items=error.most)
             target = copy.copy(target)
             target.machine = replace(target.machine, groups=groups)
 
 
-def emit(
-    signature: Signature, machine: Machine, schedule: Schedule | None, winograd: bool
-) -> tuple[Compiled, list[Array]]:
+def emit(signature: Signature, machine: Machine, recipe: Recipe) -> tuple[Compiled, list[Array]]:
     """The C for any machine, not compiled, and the constants that it takes."""
     text = CText(machine)
-    return _prepare(signature, text, text.host, schedule, winograd)
+    entry = _entry(signature, text, text.host, recipe)
+    return entry["main"]["compiled"], _all_constants(signature, entry, text.host)
 
 
 def default_schedule(
-    outputs: Tensors, target: str | OpenCL = "c", *, winograd: bool = True
+    outputs: Tensors,
+    target: str | OpenCL = "c",
+    *,
+    winograd: bool = True,
+    records: Files | None = None,
 ) -> Schedule:
     """The schedule that `build` uses when it is given none. Print it, save it or change it."""
-    return _default_schedule(outputs, machine(target), winograd)
+    return aimed(Recipe.of(None, winograd, records), target).by_default(outputs, machine(target))
+
+
+def aimed(recipe: Recipe, target: str | OpenCL) -> Recipe:
+    """With the records that serve a target, which may be a named machine."""
+    if isinstance(target, str) and target in (*VARIANTS, *GROUPS):
+        return recipe.on_named(machine(target))
+    return recipe.on(as_target(target))
 
 
 def machine(target: str | OpenCL = "c") -> Machine:
@@ -112,10 +124,10 @@ def machine(target: str | OpenCL = "c") -> Machine:
         return VARIANTS[target].machine
     if isinstance(target, str) and target in GROUPS:
         raise SettingError(f"{target!r} is several machines; choose one of {GROUPS[target]}")
-    return _as_target(target).machine
+    return as_target(target).machine
 
 
-def _as_target(target: str | OpenCL) -> Target:
+def as_target(target: str | OpenCL) -> C | OpenCL:
     if isinstance(target, OpenCL):
         return target
     if not isinstance(target, str) or target not in TARGETS:
@@ -128,51 +140,20 @@ def _as_target(target: str | OpenCL) -> Target:
     return TARGETS[target]()
 
 
-def _default_schedule(outputs: Tensors, machine: Machine, winograd: bool) -> Schedule:
-    from schedules.rules import apply_defaults
-    from schedules.schedule import Schedule
-
-    return apply_defaults(Schedule(outputs), machine, winograd=winograd)
-
-
-def _check_schedule(schedule: Schedule, signature: Signature) -> None:
-    from schedules.schedule import Schedule
-
-    if not isinstance(schedule, Schedule):
-        hint = "; replay JSON with Schedule.from_json" * isinstance(schedule, str | bytes)
-        raise ArgumentError(
-            f"schedule= takes a tensorc.Schedule, and not {show_kind(schedule)}{hint}"
-        )
-    if schedule.outputs != signature.outputs:
-        raise ScheduleError(
-            f"the schedule is for {list(schedule.outputs)}, but the outputs are "
-            f"{list(signature.outputs)}; make it from these very tensors, in the same order"
-        )
-
-
-def _prepare(
-    signature: Signature,
-    target: Translator,
-    folds_on: Target,
-    schedule: Schedule | None,
-    winograd: bool,
-) -> tuple[Compiled, list[Array]]:
-    """The main program and its constants."""
-    if schedule is not None:
-        _check_schedule(schedule, signature)
-    steps = schedule.to_json() if schedule else f"default, winograd={bool(winograd)}"
-    key = cache.key(_own_code(), target.identity, repr(target.machine), digest(signature), steps)
-    entry = _read_entry(f"{key}.json", target, folds_on)
-    if entry is None:
-        with _rare_collections():
-            entry = _compile(signature, target, folds_on, schedule, winograd)
-        cache.write(f"{key}.json", json.dumps(entry).encode())
-    constants = _constants(signature, entry["main"]) + _fold(signature, entry, folds_on)
-    return entry["main"]["compiled"], constants
+def _entry(signature: Signature, target: Translator, folds_on: Target, recipe: Recipe) -> Entry:
+    program = cache.key(own_code(), target.identity, repr(target.machine), digest(signature))
+    with _rare_collections():
+        steps, schedule = recipe.resolve(signature, target.machine, program)
+        name = f"{cache.key(program, steps)}.json"
+        entry = _read_entry(name, target, folds_on)
+        if entry is None:
+            entry = compile_entry(signature, target, folds_on, schedule)
+            cache.write(name, json.dumps(entry).encode())
+    return entry
 
 
 @remember
-def _own_code() -> str:
+def own_code() -> str:
     """A hash of the compiler itself, since any change to it may change what it generates."""
     files = sorted(path for name in PACKAGES for path in (ROOT / name).rglob("*"))
     code = (path for path in files if path.suffix in (".py", ".jinja", ".c"))
@@ -193,22 +174,19 @@ def _rare_collections() -> Iterator[None]:
         gc.set_threshold(*usual)
 
 
-def _read_entry(name: str, target: Translator, folds_on: Translator) -> _Entry | None:
+def _read_entry(name: str, target: Translator, folds_on: Translator) -> Entry | None:
     data = cache.read(name)
     if data is None:
         return None
-    entry: _Entry = json.loads(data)
+    entry: Entry = json.loads(data)
     programs = ((target, entry["main"]), (folds_on, entry["folding"]))
     return entry if all(own.is_intact(x["compiled"]) for own, x in programs if x) else None
 
 
-def _compile(
-    signature: Signature,
-    target: Translator,
-    folds_on: Translator,
-    schedule: Schedule | None,
-    winograd: bool,
-) -> _Entry:
+def compile_entry(
+    signature: Signature, target: Translator, folds_on: Translator, schedule: Callable[[], Schedule]
+) -> Entry:
+    """`schedule` is called while the target gets ready."""
     from concurrent.futures import Future, ThreadPoolExecutor
 
     positions = {op: position for position, op in enumerate(signature.operations)}
@@ -233,13 +211,12 @@ def _compile(
         prepared = pool.submit(target.prepare)
         from tensorc.generation import Programs
 
-        schedule = schedule or _default_schedule(signature.outputs, target.machine, winograd)
-        programs = Programs(signature, schedule, target.machine)
+        programs = Programs(signature, schedule(), target.machine)
         main = start(programs.main, programs.constants, target)
         fold = partial(programs.folding, machine=folds_on.machine)
         folding = start(fold, programs.unfolded, folds_on) if programs.folded else None
         prepared.result()
-        return _Entry(
+        return Entry(
             main=main.result(),
             folding=folding.result() if folding else None,
             folded=[(shape_of(tensor, {}), tensor.dtype.name) for tensor in programs.folded],
@@ -248,12 +225,21 @@ def _compile(
         pool.shutdown(cancel_futures=True)
 
 
+def load_entry(signature: Signature, target: Target, entry: Entry) -> Kernel:
+    constants = _all_constants(signature, entry, target)
+    return target.load(Interface(signature), entry["main"]["compiled"], constants)
+
+
+def _all_constants(signature: Signature, entry: Entry, folds_on: Target) -> list[Array]:
+    return _constants(signature, entry["main"]) + _fold(signature, entry, folds_on)
+
+
 def _constants(signature: Signature, program: _Program) -> list[Array]:
     operations = (signature.operations[position] for position in program["constants"])
     return [op.array for op in operations if isinstance(op, Constant)]
 
 
-def _fold(signature: Signature, entry: _Entry, target: Target) -> list[Array]:
+def _fold(signature: Signature, entry: Entry, target: Target) -> list[Array]:
     """Run the stages that depend on constants alone."""
     folding = entry["folding"]
     if folding is None:

@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from schedules.machine import Machine
 from targets.c import host, named, toolchain
 from targets.c.loader import runtime_source
 from targets.c.named import GROUPS, VARIANTS, Variant
+from targets.c.target import C
 from te.errors import SettingError
 from tensorc import driver
 from tensorc.aot.function import Function
 from tensorc.aot.library import Library, Progress
-
-if TYPE_CHECKING:
-    from schedules.schedule import Schedule
+from tensorc.recipes import Recipe
 
 THREADS = ("pool", "host", "none")
 _C99_FLAGS = ("-std=c99", *toolchain.CODE_FLAGS)
@@ -54,21 +53,16 @@ class Cpu:
             cores = cores or 2
         if cores := 1 if self.threads == "none" else cores:
             self.variants = {x: replace(own, cores=cores) for x, own in self.variants.items()}
-        self.architecture = first.architecture
+        self.architecture, self.cores, self.is_host = first.architecture, cores, target == "c"
 
     def fill(
-        self,
-        library: Library,
-        schedules: Mapping[str, Schedule | None],
-        winograd: bool,
-        progress: Progress,
+        self, library: Library, recipes: Mapping[str, Recipe], progress: Progress
     ) -> dict[str, Any]:
         programs: dict[Function, list[Program]] = {function: [] for function in library.functions}
         for function, own in programs.items():
             for variant in self.variants:
                 progress(f"Generating {function.symbol} for {variant.name}")
-                schedule = schedules[function.key]
-                own.append(self._program(library, function, variant, schedule, winograd))
+                own.append(self._program(library, function, variant, recipes[function.key]))
         if self.threads == "pool":
             text = library.render("pool.c", runtime=runtime_source("threads.c", "cores.c"))
             library.add(f"{library.name}_threads.c", text, ())
@@ -87,15 +81,13 @@ class Cpu:
         )
 
     def _program(
-        self,
-        library: Library,
-        function: Function,
-        variant: Variant,
-        schedule: Schedule | None,
-        winograd: bool,
+        self, library: Library, function: Function, variant: Variant, recipe: Recipe
     ) -> Program:
         machine = self.variants[variant]
-        printed, constants = driver.emit(function.signature, machine, schedule, winograd)
+        recipe = (
+            recipe.on(C(), self.cores) if self.is_host else recipe.on_named(machine, self.cores)
+        )
+        printed, constants = driver.emit(function.signature, machine, recipe)
         stem = f"{function.symbol}_{variant.name.rpartition('-')[2]}"
         text = library.render(
             "kernels.c",

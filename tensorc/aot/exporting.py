@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
@@ -17,11 +18,15 @@ from tensorc.aot import names, opencl
 from tensorc.aot.cpu import Cpu
 from tensorc.aot.library import Library, Progress
 from tensorc.driver import Tensors
+from tensorc.recipes import Recipe, is_function
+from tensorc.tuning.records import Files
 
 if TYPE_CHECKING:
     from schedules.schedule import Schedule
+    from tensorc.tuning.winners import ScheduleFunction
 
-Declaration: TypeAlias = "tuple[Tensors, Tensors] | tuple[Tensors, Tensors, Schedule | None]"
+Scheduling: TypeAlias = "Schedule | ScheduleFunction | None"
+Declaration: TypeAlias = "tuple[Tensors, Tensors] | tuple[Tensors, Tensors, Scheduling]"
 ExportTarget = str | Sequence[str] | OpenCL
 WEIGHTS = ("binary", "text")
 
@@ -31,6 +36,7 @@ class Options(TypedDict, total=False):
     cores: int | None
     weights: str | None
     winograd: bool
+    records: Files | None
     progress: Progress
 
 
@@ -42,7 +48,7 @@ def export(
     name: str = "net",
     target: ExportTarget = "c",
     *,
-    schedule: Schedule | None = None,
+    schedule: Scheduling = None,
     **options: Unpack[Options],
 ) -> Path:
     """Write C for the function `name`, with a header, a Makefile and an example, and give `folder`.
@@ -50,6 +56,7 @@ def export(
     `target` is "c" for the host, "opencl", or a machine's name such as "x86-64" or "c99".
     `threads` is "pool", "host" or "none", and `cores` is how many the work is cut for.
     `weights` is "binary" or "text"; by default only small ones are text.
+    `records` is the file, or the files, that `tune` has written on such a machine.
     `progress` is called with a line of text as each part of the work begins.
     """
     return _export({"": (inputs, outputs, schedule)}, folder, name, target, options)
@@ -105,8 +112,11 @@ def _export(
 
     library = Library(name, {key: Signature(*x[:2]) for key, x in functions.items()}, weights)
     schedules = {key or name: x[2] if x[2:] else None for key, x in functions.items()}
-    winograd = options.get("winograd", True)
-    description = fill(library, schedules=schedules, winograd=winograd, progress=progress)
+    # Records are for those functions that have no fixed schedule, and there must be one.
+    loosest = min(schedules.values(), key=lambda x: not (x is None or is_function(x)))
+    shared = Recipe.of(loosest, options.get("winograd", True), options.get("records"))
+    recipes = {key: replace(shared, schedule=schedule) for key, schedule in schedules.items()}
+    description = fill(library, recipes=recipes, progress=progress)
     progress(f"Writing {path}")
     folders.write(path, library.files, description)
     return path

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import targets.opencl
 from targets.opencl.target import OpenCL
@@ -14,9 +14,7 @@ from te.index import ZERO, Index, minimum
 from tensorc import driver
 from tensorc.aot.function import Function
 from tensorc.aot.library import Library, Progress
-
-if TYPE_CHECKING:
-    from schedules.schedule import Schedule
+from tensorc.recipes import Recipe
 
 _HOST = Path(targets.opencl.__file__).parent / "runtime" / "host.c"
 
@@ -40,16 +38,12 @@ class Program(NamedTuple):
 
 
 def fill(
-    library: Library,
-    target: OpenCL,
-    schedules: Mapping[str, Schedule | None],
-    winograd: bool,
-    progress: Progress,
+    library: Library, target: OpenCL, recipes: Mapping[str, Recipe], progress: Progress
 ) -> dict[str, Any]:
     programs = {}
     for function in library.functions:
         progress(f"Generating {function.symbol} for {target.identity}")
-        programs[function] = _program(library, function, target, schedules[function.key], winograd)
+        programs[function] = _program(library, function, target, recipes[function.key])
     return library.finish(
         "opencl",
         programs=programs,
@@ -64,13 +58,11 @@ def fill(
     )
 
 
-def _program(
-    library: Library, function: Function, target: OpenCL, schedule: Schedule | None, winograd: bool
-) -> Program:
+def _program(library: Library, function: Function, target: OpenCL, recipe: Recipe) -> Program:
     from targets.opencl.kernel import DeviceKernel
 
     # It is really built, since only the device knows which work-groups its kernels allow.
-    kernel = driver.build_signature(function.signature, target, schedule, winograd)
+    kernel = driver.build_signature(function.signature, target, recipe.on(target))
     assert isinstance(kernel, DeviceKernel)
     compiled, constants = kernel.parts()
     file = library.kernel_files[function] = f"{function.symbol}_kernels.cl"

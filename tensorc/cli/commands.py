@@ -24,6 +24,8 @@ from tensorc import driver
 from tensorc.cli import arrays, options
 from tensorc.cli.output import progress, report, table
 from tensorc.cli.sources import Source
+from tensorc.cli.tuning import tune
+from tensorc.recipes import Recipe
 
 _HERE = ("c", "opencl")
 _FEWEST_RUNS = 3
@@ -38,11 +40,15 @@ def main() -> None:
     """
 
 
+main.add_command(tune)
+
+
 @main.command("compile")
 @options.source
 @click.option("--output", "-o", "folder", metavar="FOLDER", help="The default is the name.")
 @click.option("--name", help="Of the C function and its files. The default comes from SOURCE.")
 @options.target([*_HERE, *GROUPS, *VARIANTS], takes_several=True)
+@options.records
 @click.option("--threads", type=click.Choice(["pool", "host", "none"]), help="Which run the work.")
 @click.option("--cores", type=int, help="How many cores the work is cut for.")
 @click.option("--weights", type=click.Choice(["binary", "text"]), help="How they are linked in.")
@@ -90,6 +96,7 @@ def _library_name(text: str) -> str:
 @options.inputs
 @click.option("--output", "-o", type=Path, metavar="FILE", help="A .npy or .npz for the outputs.")
 @options.target(_HERE)
+@options.records
 @options.as_json
 def run(
     source: Source,
@@ -124,6 +131,7 @@ def run(
 @options.source
 @options.inputs
 @options.target(_HERE)
+@options.records
 @click.option("--seconds", type=click.FloatRange(0, 3600), default=1.0, help="How long to time it.")
 @click.option("--runs", type=click.IntRange(1), help="How many calls to time, instead.")
 @click.option("--profile/--no-profile", default=True, help="Time each step too.")
@@ -161,18 +169,16 @@ def bench(
     report(result, text if steps is None else f"{steps}\n\n{text}", as_json=as_json)
 
 
-def _open(source: Source, target: Any, winograd: bool) -> tuple[Any, Callable[[], Kernel]]:
+def _open(source: Source, target: Any, **how: Any) -> tuple[Any, Callable[[], Kernel]]:
     """Something with `inputs` and `outputs`, so that mistakes show before a long build does."""
     if source.is_export:
-        if target != "c" or not winograd:
+        if target != "c" or not how["winograd"] or how["records"]:
             raise click.UsageError(f"{source.text} is an export, so its target and code are fixed")
         kernel = tensorc.load(source.path, source.function)
         return kernel, lambda: kernel
     inputs, outputs, schedule = source.declaration()
     signature = Signature(inputs, outputs)
-    return signature, lambda: tensorc.build(
-        inputs, outputs, target, schedule=schedule, winograd=winograd
-    )
+    return signature, lambda: tensorc.build(inputs, outputs, target, schedule=schedule, **how)
 
 
 def _call(kernel: Kernel, given: Sequence[Array]) -> tuple[Array, ...]:
@@ -194,8 +200,11 @@ def _times(kernel: Kernel, given: Sequence[Array], seconds: float, runs: int | N
 @options.source
 @click.argument("what", type=click.Choice(["loops", "c", "opencl"], False), required=False)
 @options.target([*_HERE, *VARIANTS])
+@options.records
 @options.as_json
-def show(source: Source, what: str | None, target: Any, winograd: bool, as_json: bool) -> None:
+def show(
+    source: Source, what: str | None, target: Any, winograd: bool, records: Any, as_json: bool
+) -> None:
     """Print the scheduled loops of SOURCE, or its C or OpenCL. The default is the target's code."""
     source.refuse_shapes()
     if what == "opencl" and target == "c":
@@ -207,12 +216,13 @@ def show(source: Source, what: str | None, target: Any, winograd: bool, as_json:
         inputs, outputs, schedule = source.declaration()
         signature = Signature(inputs, outputs)
         say("Generating")
+        recipe = driver.aimed(Recipe.of(schedule, winograd, records), target)
         if what == "loops":
-            text = str(schedule or tensorc.default_schedule(outputs, target, winograd=winograd))
+            text = str(recipe.for_signature(signature, tensorc.machine(target)))
         elif language == "opencl":
-            text = driver.build_signature(signature, target, schedule, winograd).source
+            text = driver.build_signature(signature, target, recipe).source
         else:
-            text = driver.emit(signature, tensorc.machine(target), schedule, winograd)[0]["source"]
+            text = driver.emit(signature, tensorc.machine(target), recipe)[0]["source"]
     report({what or language: text}, text.rstrip("\n"), as_json=as_json)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import fields
 from functools import wraps
@@ -25,7 +26,9 @@ class Commands(click.Group):
 
     def invoke(self, context: click.Context) -> Any:
         try:
-            return super().invoke(context)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)
+                return super().invoke(context)
         except BrokenPipeError:  # which click ends on quietly
             raise
         except (tensorc.Error, OSError) as error:
@@ -101,8 +104,13 @@ def source(command: Command) -> Command:
     return wrapper
 
 
-def target(names: Sequence[str], *, takes_several: bool = False) -> Decorator:
-    """Passes the command a `target` as `build` or `export` takes it, and `winograd`."""
+def target(
+    names: Sequence[str], *, takes_several: bool = False, keeps_name: bool = False
+) -> Decorator:
+    """Passes the command a `target` as `build` or `export` takes it, and `winograd`.
+
+    With `keeps_name`, a plain "opencl" opens no device, since a cluster's may be meant.
+    """
 
     def decorate(command: Command) -> Command:
         @_with(
@@ -128,7 +136,9 @@ def target(names: Sequence[str], *, takes_several: bool = False) -> Decorator:
                 raise click.UsageError("give one --target")
             if len(chosen) > 1 and not all(name.startswith("x86-64") for name in chosen):
                 raise click.UsageError("give one --target, or several variants of x86-64")
-            if chosen == ["opencl"] or (not chosen and (device or family)):
+            if chosen == ["opencl"] and keeps_name and not (device or family):
+                command(target="opencl", **others)
+            elif chosen == ["opencl"] or (not chosen and (device or family)):
                 index = int(device) if device and device.isdecimal() else device
                 command(target=tensorc.OpenCL(index, family=family), **others)
             elif device or family:
@@ -141,6 +151,31 @@ def target(names: Sequence[str], *, takes_several: bool = False) -> Decorator:
     return decorate
 
 
+def _sizes(_: click.Context, option: click.Parameter, words: Sequence[str]) -> list[dict[str, int]]:
+    """`n=16,128 m=4` is two sets of sizes."""
+    named = _pairs(parse_shape)(_, option, words)
+    lists = {name: [value] if isinstance(value, int) else value for name, value in named.items()}
+    count = max(map(len, lists.values()), default=0)
+    if any(len(values) not in (1, count or 1) for values in lists.values()):
+        raise click.BadParameter("give each size one value, or as many as the others have")
+    return [{name: x[n % len(x)] for name, x in lists.items()} for n in range(count)]
+
+
+sizes = click.option(
+    "--size",
+    "sizes",
+    multiple=True,
+    metavar="NAME=SIZES",
+    callback=_sizes,
+    help="What a run-time size is tuned at, as n=128 or n=16,128.",
+)
+records = click.option(
+    "--records",
+    multiple=True,
+    metavar="FILE",
+    callback=lambda _, __, files: list(files) or None,
+    help="Use the winners that `tensorc tune` has written here.",
+)
 inputs = _with(
     click.argument("files", nargs=-1, metavar="[INPUTS]..."),
     click.option("--cast", "casts", is_flag=True, help="Convert arrays to the inputs' types."),

@@ -19,9 +19,11 @@ import tensorc
 from te.signature import as_tensors
 from te.text import show_kind
 from tensorc.packages import PACKAGES
+from tensorc.recipes import is_function
 
 if TYPE_CHECKING:
     from schedules.schedule import Schedule
+    from tensorc.tuning.winners import ScheduleFunction
 
 Shape = int | tuple[int, ...]
 _RETURNS = "(inputs, outputs), (inputs, outputs, schedule), or a dictionary of those"
@@ -31,7 +33,7 @@ _ONNX_OPTIONS = {"shapes=": "--shape", "values=": "--value", "padded=True": "--p
 class Declaration(NamedTuple):
     inputs: Any
     outputs: Any
-    schedule: Schedule | None = None
+    schedule: Schedule | ScheduleFunction | None = None
 
 
 @dataclass(frozen=True)
@@ -136,7 +138,8 @@ class Source:
     def _as_declaration(self, result: Any) -> Declaration:
         if isinstance(result, tuple | list) and len(result) in (2, 3):
             declaration = Declaration(*result)
-            if isinstance(declaration.schedule, tensorc.Schedule | None):
+            schedule = declaration.schedule
+            if isinstance(schedule, tensorc.Schedule | None) or is_function(schedule):
                 as_tensors(declaration.inputs, "inputs"), as_tensors(declaration.outputs, "outputs")
                 return declaration
         raise ClickException(f"{self.text} must return {_RETURNS}, but returned {_outline(result)}")

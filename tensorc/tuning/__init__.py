@@ -1,0 +1,1 @@
+"""The tuner, and the records that carry what it finds to `build` and `export`."""
