@@ -77,6 +77,10 @@ def main() -> int:
         return 2
 
     ours.OPENCL.update(device=arguments.device, family=arguments.family)
+    return run_all(selection, arguments.rounds, arguments.json, "benchmarks")
+
+
+def run_all(selection: dict[Group, list[str]], rounds: int, file: Path | None, module: str) -> int:
     threadpool_limits(tensorc.num_threads())
     report.print_setup()
     results: dict[Group, dict[str, Result]] = {}
@@ -87,11 +91,11 @@ def main() -> int:
         report.print_heading(group)
         rows = results[group] = {}
         for name in names:
-            rows[name] = run(group.benchmarks[name], arguments.rounds)
+            rows[name] = run(group.benchmarks[name], rounds)
             report.print_row(group, name, rows[name])
 
     report.print_summary(results)
-    if arguments.json:
-        command = shlex.join(["python", "-m", "benchmarks", *sys.argv[1:]])
-        report.write_json(arguments.json, results, command=command)
+    if file:
+        command = shlex.join(["python", "-m", module, *sys.argv[1:]])
+        report.write_json(file, results, command=command)
     return int(any(result.failures for rows in results.values() for result in rows.values()))

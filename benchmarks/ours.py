@@ -20,8 +20,7 @@ OPENCL: dict[str, Any] = {"device": None, "family": None}  # as the command line
 
 def default(case: Case, buffers: Buffers, target: str | tensorc.OpenCL = "c") -> Call:
     """No schedule and no tuning."""
-    inputs = _placeholders(buffers)
-    return _build(inputs, _declare(case, inputs, buffers), buffers, target=target)
+    return _build(*declare(case, buffers), buffers, target=target)
 
 
 @cache
@@ -75,9 +74,10 @@ def _placeholders(buffers: Buffers) -> list[te.Tensor]:
     ]
 
 
-def _declare(case: Case, inputs: list[te.Tensor], buffers: Buffers) -> te.Tensor:
+def declare(case: Case, buffers: Buffers) -> tuple[list[te.Tensor], te.Tensor]:
+    inputs = _placeholders(buffers)
     constants = (te.constant(array, name=f"w{i}") for i, array in enumerate(buffers.constants))
-    return case.tensorc(*inputs, *constants)
+    return inputs, case.tensorc(*inputs, *constants)
 
 
 def _build(inputs: list[te.Tensor], output: te.Tensor, buffers: Buffers, **options: Any) -> Call:

@@ -54,21 +54,21 @@ def with_fixed_shapes(model: Model, buffers: Buffers) -> bytes:
     return bytes(proto.SerializeToString())
 
 
-def _built(source: bytes, buffers: Buffers, target: str | tensorc.OpenCL = "c") -> Call:
+def built(source: bytes, buffers: Buffers, target: str | tensorc.OpenCL = "c") -> Call:
     inputs, (output,) = tensorc.onnx.load(source)
     return partial(tensorc.build(inputs, output, target), *buffers.inputs, out=buffers.out)
 
 
-def _fixed(side: Callable[[bytes, Buffers], Call]) -> Side:
+def fixed(side: Callable[[bytes, Buffers], Call]) -> Side:
     return lambda model, buffers: side(with_fixed_shapes(model, buffers), buffers)
 
 
 def _of_any_size(model: Model, buffers: Buffers) -> Call:
-    return _built(model_path(model.file).read_bytes(), buffers)
+    return built(model_path(model.file).read_bytes(), buffers)
 
 
 def _on_opencl(source: bytes, buffers: Buffers) -> Call:
-    return _built(source, buffers, ours.opencl_target())
+    return built(source, buffers, ours.opencl_target())
 
 
 def run(model: Model, sides: Mapping[str, Side], rounds: int) -> Result:
@@ -98,14 +98,14 @@ MODELS = {
     "vit": Model("vit", photograph),
     "distilgpt2 64 tokens": Model("distilgpt2", partial(tokens, 64)),
 }
-PEERS = {"ONNX Runtime": _fixed(peers.on_onnx_runtime), "OpenVINO": _fixed(peers.on_openvino)}
+PEERS = {"ONNX Runtime": fixed(peers.on_onnx_runtime), "OpenVINO": fixed(peers.on_openvino)}
 GROUPS = [
-    _group("models", {"tensorc": _fixed(_built), **PEERS}, MODELS, Goal("minimum", 1.05)),
+    _group("models", {"tensorc": fixed(built), **PEERS}, MODELS, Goal("minimum", 1.05)),
     _group(
         "models_sizes",
-        {"run-time": _of_any_size, "fixed": _fixed(_built)},
+        {"run-time": _of_any_size, "fixed": fixed(built)},
         MINILM,
         Goal("minimum", 0.85),
     ),
-    _group("models_opencl", {"OpenCL": _fixed(_on_opencl), **PEERS}, MODELS),
+    _group("models_opencl", {"OpenCL": fixed(_on_opencl), **PEERS}, MODELS),
 ]

@@ -50,7 +50,7 @@ def tune(
         raise click.ClickException(
             f"{source.text} gives a fixed schedule; return a function of knobs, or no schedule"
         )
-    read = [x for x in (source.path, *files) if os.path.exists(x)]
+    read = [x for x in (str(source.path), *files) if os.path.exists(x)]
     if page and os.path.exists(page) and any(os.path.samefile(page, x) for x in read):
         raise click.ClickException(f"the report would replace {page}; give it another name")
     try:

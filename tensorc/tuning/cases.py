@@ -43,8 +43,8 @@ class Call(NamedTuple):
 def calls_of(signature: Signature, sizes: Sizes | None, samples: Any) -> list[Call]:
     interface, arrays = Interface(signature), {}
     if samples is not None:
-        values = samples if isinstance(samples, list | tuple) else [samples]
-        arrays = dict(zip(signature.inputs, map(np.array, signature.arrays(values)), strict=True))
+        given = samples if isinstance(samples, list | tuple) else [samples]
+        arrays = dict(zip(signature.inputs, map(np.array, signature.arrays(given)), strict=True))
     shown = interface.solve(list(arrays.values())) if arrays else {}
     listed = sizes if isinstance(sizes, list | tuple) and sizes else [sizes or {}]
     calls = []

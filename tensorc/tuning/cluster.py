@@ -9,6 +9,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import Any
 
 from schedules.machine import Machine
@@ -54,11 +55,10 @@ class Cluster:
         if not isinstance(address, str):
             raise ArgumentError(f"scheduler= takes an address such as tcp://host:8786: {address!r}")
         require("distributed", "cluster", "measuring on a cluster")
-        from distributed import Client
-
+        self._dask: Any = import_module("distributed")  # which has no types
         try:
             timeout = max(min(_CONNECTING_SECONDS, limits.seconds), 1)
-            self._client = Client(address, timeout=timeout, set_as_default=False)
+            self._client = self._dask.Client(address, timeout=timeout, set_as_default=False)
         except (OSError, TypeError, ValueError) as error:
             raise TuningError(f"the scheduler {address} cannot be reached: {error}") from None
         self._address, self._setup, self._wanted = address, setup, wanted
@@ -89,11 +89,9 @@ class Cluster:
         return race
 
     def close(self) -> None:
-        from distributed import fire_and_forget
-
         with suppress(Exception):  # the scheduler may be gone
             live = self._client.nthreads()
-            fire_and_forget([self._submit(x, "close") for x in self._asked if x in live])
+            self._dask.fire_and_forget([self._submit(x, "close") for x in self._asked if x in live])
             self._client.nthreads()  # by its answer, those have been sent
         self._client.close()
 

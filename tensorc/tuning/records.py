@@ -51,11 +51,12 @@ class Record:
     @property
     def ratio(self) -> float:
         """Its time as a share of the default's."""
-        is_timed = self.status == "ok" and self.seconds and self.default_seconds
-        return self.seconds / self.default_seconds if is_timed else math.inf  # type: ignore[operator]
+        if self.status == "ok" and self.seconds and self.default_seconds:
+            return self.seconds / self.default_seconds
+        return math.inf
 
     def to_line(self) -> str:
-        given = {"format": FORMAT} | asdict(self) | {"time": self.time.isoformat()}
+        given: dict[str, Any] = {"format": FORMAT} | asdict(self) | {"time": self.time.isoformat()}
         given["target"] = {name: x for name, x in given["target"].items() if x}
         return json.dumps({name: x for name, x in given.items() if x or name == "knobs"}) + "\n"
 

@@ -84,14 +84,11 @@ def _progress(result: Tuned) -> dict[str, Any] | None:
 
 def _roofline(result: Tuned, roofs: Roofs | None) -> dict[str, Any] | None:
     points = [
-        (
-            x,
-            x.operations / x.bytes,
-            *(x.operations / t / 1e9 for t in (x.default_seconds, x.seconds)),
-        )
+        (x, x.operations / x.bytes, x.operations / x.default_seconds / 1e9, x.speedup)
         for x in result.kernels
         if x.operations and x.bytes and x.seconds
     ]
+    points = [(x, intensity, rate, rate * gain) for x, intensity, rate, gain in points]
     if not points:
         return None
     ridge = [roofs.gflops / roofs.gbytes] if roofs else []

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from schedules.schedule import Schedule
     from tensorc.tuning.tasks import Program
 
+_HEADINGS = "kernel", "shapes", "repeats", "trials", "default ms", "tuned ms", "gain"
 _MOST_ROWS = 20
 
 
@@ -79,7 +80,7 @@ class Tuned:
         return {x: getattr(self, x) for x in names} | {"kernels": kernels, "notes": self.notes}
 
     def __repr__(self) -> str:
-        rows = [("kernel", "shapes", "repeats", "trials", "default ms", "tuned ms", "gain")]
+        rows: list[tuple[str, ...]] = [_HEADINGS]
         rows += [
             (x.name[:40], x.about, str(x.repeats), str(x.trials), *_figures(x))
             for x in self.kernels[:_MOST_ROWS]
