@@ -1,7 +1,5 @@
 """What `test_oclgrind` runs under Oclgrind: `python -m tests.opencl.simulated JOB [ARGUMENT]`."""
 
-import contextlib
-import random
 import sys
 
 import numpy as np
@@ -9,7 +7,6 @@ import numpy as np
 import tensorc
 from tensorc import ops, te
 from tests.opencl import hand_schedules
-from tests.schedules import random_programs
 
 RANDOM = np.random.default_rng(0)
 
@@ -91,14 +88,6 @@ def by_hand():
     for example in hand_schedules.SMALL_EXAMPLES:
         print(example.__name__, flush=True)
         hand_schedules.check(example, "opencl")
-
-
-def random_schedules(count):
-    for seed in range(int(count)):
-        with contextlib.suppress(tensorc.ScheduleError):
-            target = tensorc.OpenCL(family=("cpu", "gpu")[seed % 2])
-            random_programs.check(random.Random(seed), target, bound=True)
-            print(seed, flush=True)
 
 
 def tiled(name):

@@ -8,12 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from tests.fuzz.workers import OCLGRIND_CHECKS
 from tests.opencl import hand_schedules, simulated
 
 pytestmark = pytest.mark.system_tools
-
-# Optimized code would hide accesses, and uses intrinsics that Oclgrind lacks.
-CHECKS = ("--data-races", "--uniform-writes", "--build-options", "-cl-opt-disable")
 
 
 def oclgrind(options, *job):
@@ -28,7 +26,7 @@ def oclgrind(options, *job):
 
 def run_clean(*job):
     """The names of the cases that ran, each with right values and no report."""
-    done = oclgrind(CHECKS, *job)
+    done = oclgrind(OCLGRIND_CHECKS, *job)
     assert not done.stderr, done.stderr[:3000]
     return done.stdout.splitlines()
 
@@ -50,10 +48,6 @@ def test_the_gpu_family_is_clean():
 
 def test_hand_schedules_are_clean():
     assert len(run_clean("by_hand")) == len(hand_schedules.SMALL_EXAMPLES)
-
-
-def test_random_schedules_are_clean():
-    assert len(run_clean("random_schedules", "20")) >= 12  # the device may refuse some
 
 
 @pytest.mark.parametrize("name", simulated.COUNTED)

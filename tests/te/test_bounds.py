@@ -10,7 +10,7 @@ from te.bounds import prove
 from te.errors import BoundsError, ShapeError
 from te.expr import from_index
 from te.node import Op
-from tests.te.random_indices import nests
+from tests.fuzz.indices import nests
 
 X = np.array([10, 20, 30, 40], "float32")
 

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from te.index import Index, Var, maximum, product, row_major, unravel
-from tests.te.random_indices import nests
+from tests.fuzz.indices import nests
 
 
 @given(nests)

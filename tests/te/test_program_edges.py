@@ -1,4 +1,4 @@
-"""Random programs beside plain NumPy, and the corners of branches, bounds and placement."""
+"""The corners of programs' branches, bounds and placement."""
 
 import numpy as np
 import pytest
@@ -6,17 +6,6 @@ import pytest
 import tensorc
 from tensorc import te
 from tests.schedules.support import fenced
-from tests.te.random_bodies import ROWS, WIDTH, Script, declare, expected
-
-
-@pytest.mark.parametrize("first", [0, 10, 20])
-def test_random_bodies_agree_with_numpy(first):
-    x, scripts = te.placeholder((ROWS, WIDTH), "int32"), [Script(first + n) for n in range(10)]
-    a = np.random.default_rng(first).integers(-9, 9, (ROWS, WIDTH)).astype("int32")
-    results = tensorc.build([x], [y for script in scripts for y in declare(script, x)])(fenced(a))
-    wanted = [y for script in scripts for y in expected(script, a)]
-    for result, want in zip(results, wanted, strict=True):
-        np.testing.assert_array_equal(result, want)
 
 
 def test_a_store_that_never_runs_may_be_out_of_range():

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from te.index import Var, minimum
 from te.ranges import proves, simplify, solve, span
-from tests.te.random_indices import nests
+from tests.fuzz.indices import nests
 
 fact_counts = st.integers(0, 2)
 

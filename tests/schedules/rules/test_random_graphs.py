@@ -1,4 +1,4 @@
-"""The default schedule takes any declaration, on any machine, and keeps its meaning."""
+"""The default schedule takes any declaration, on any machine. `tests/fuzz` runs the results."""
 
 import os
 from dataclasses import replace
@@ -6,16 +6,17 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import tensorc
 from schedules.rules import apply_defaults
 from schedules.schedule import Schedule
-from targets.c import host
 from te import node
 from te.signature import Signature
 from tensorc import ops, te
 from tensorc.generation import Programs
+from tests.fuzz.backends import random_machine
+from tests.fuzz.draws import Draws
+from tests.fuzz.families import FAMILIES
+from tests.fuzz.graphs import Graph
 from tests.schedules.devices import gpu, small_gpu
-from tests.schedules.rules.random_graphs import FAMILIES, Graph, random_machine
 
 SCALE = 50 if os.environ.get("TENSORC_TEST_ALL") == "1" else 1
 HUGE = 10**9
@@ -39,16 +40,16 @@ def order_of_sums(schedule):
 @each_family
 @pytest.mark.parametrize("seed", range(5 * SCALE))
 def test_a_schedule_replays_from_its_json(family, seed):
-    outputs = Graph(family, seed, HUGE).outputs
-    schedule = apply_defaults(Schedule(outputs), random_machine(seed))
+    outputs = Graph.seeded(family, seed, HUGE).outputs
+    schedule = apply_defaults(Schedule(outputs), random_machine(Draws(seed)))
     assert str(Schedule.from_json(schedule.to_json(), outputs)) == str(schedule)
 
 
 @each_family
 @pytest.mark.parametrize("seed", range(5 * SCALE))
 def test_the_order_of_sums_does_not_depend_on_the_cores(family, seed):
-    outputs = Graph(family, seed, 10**7).outputs
-    machines = (replace(random_machine(seed), cores=cores) for cores in (1, 2, 96))
+    outputs = Graph.seeded(family, seed, 10**7).outputs
+    machines = (replace(random_machine(Draws(seed)), cores=cores) for cores in (1, 2, 96))
     one, two, many = (order_of_sums(apply_defaults(Schedule(outputs), m)) for m in machines)
     assert one == two == many
 
@@ -56,28 +57,10 @@ def test_the_order_of_sums_does_not_depend_on_the_cores(family, seed):
 @each_family
 @pytest.mark.parametrize("seed", range(3 * SCALE))
 def test_large_shapes_lower_for_any_machine(family, seed):
-    graph, machine = Graph(family, seed, HUGE), random_machine(seed)
+    graph, machine = Graph.seeded(family, seed, HUGE), random_machine(Draws(seed))
     schedule = apply_defaults(Schedule(graph.outputs), machine)
     source = Programs(Signature(graph.inputs, graph.outputs), schedule, machine).main()
     assert all(output.name in source.text for output in graph.outputs)
-
-
-@each_family
-@pytest.mark.parametrize("seed", range(3 * SCALE))
-def test_kernels_agree_with_the_evaluator(family, seed, monkeypatch):
-    if seed % 2:  # any width of vector runs anywhere in portable code
-        machine = replace(random_machine(seed), isa="portable")
-        monkeypatch.setattr(host, "machine", lambda: machine)
-    graph = Graph(family, seed)
-    graph.check(tensorc.build(graph.inputs, graph.outputs))
-
-
-@each_family
-@pytest.mark.parametrize("rules", ["cpu", "gpu"])
-@pytest.mark.parametrize("seed", range(SCALE))
-def test_opencl_kernels_agree_with_the_evaluator(family, rules, seed):
-    graph = Graph(family, seed)
-    graph.check(tensorc.build(graph.inputs, graph.outputs, tensorc.OpenCL(family=rules)))
 
 
 def gpu_source(inputs, outputs, machine):
@@ -89,7 +72,7 @@ def gpu_source(inputs, outputs, machine):
 @each_family
 @pytest.mark.parametrize("seed", range(8 * SCALE))
 def test_the_gpu_family_fits_small_devices_and_adds_no_float64(family, seed):
-    graph = Graph(family, seed, HUGE)
+    graph = Graph.seeded(family, seed, HUGE)
     source = gpu_source(graph.inputs, graph.outputs, small_gpu(f"{family.__name__} {seed}"))
     parts = node.walk(*(stage.body for stage in Schedule(graph.outputs).stages))
     assert any(part.dtype == "float64" for part in parts) or not source.uses_float64

@@ -1,126 +1,12 @@
-"""Random declarations, of the structures that the default rules tell apart, and random machines."""
+"""Random declarations of the structures that the default rules tell apart."""
 
 import math
-import random
-from dataclasses import replace
 
 import numpy as np
 
 import te
-from schedules.machine import INSTRUCTION_SETS
-from te import dtypes, ops
-
-SMALL = (1, 1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 33, 64, 67)
-LARGE = (*SMALL, 96, 100, 128, 251, 256, 512, 1009, 1024, 4096, 4099, 40000, 300000)
-FLOATS = ("float32",) * 6 + ("float64", "float16", "bfloat16")
-DTYPES = (*FLOATS, "float32", "int8", "uint8", "int16", "int32", "int64", "bool")
-TOLERANCES = {"float64": 1e-10, "float32": 1e-4, "float16": 1e-2, "bfloat16": 8e-2}
-
-
-def random_machine(seed):
-    pick = random.Random(f"machine {seed}").choice
-    return replace(
-        pick(list(INSTRUCTION_SETS.values())),
-        cores=pick((1, 2, 3, 16, 96)),
-        l1_bytes=pick((16, 32, 48, 128)) * 1024,
-        l2_bytes=pick((16, 256, 512, 2048)) * 1024,
-    )
-
-
-class Graph:
-    """`inputs` and `outputs` of a family. No tensor has much more than `limit` elements."""
-
-    def __init__(self, family, seed, limit=100_000):
-        self.random = random.Random(f"{family.__name__} {seed}")
-        self.data = np.random.default_rng(seed)
-        self.pick, self.limit = self.random.choice, limit
-        self.run_time_share = self.pick((0, 0, 0.3, 0.7))
-        self.inputs, self.sizes = [], {}
-        outputs = family(self)
-        self.outputs = outputs if isinstance(outputs, list) else [outputs]
-
-    def chance(self, probability=0.5):
-        return self.random.random() < probability
-
-    def extents(self, count, least=0):
-        while True:
-            choices = self.pick((SMALL, LARGE))
-            found = [max(self.pick(choices) * self.chance(0.98), least) for _ in range(count)]
-            if math.prod(max(extent, 1) for extent in found) <= self.limit:
-                return found
-
-    def size(self, extent, least=0):
-        """`extent`, or a run-time size that is called at `extent` and at a small value."""
-        if not self.chance(self.run_time_share):
-            return extent
-        size = te.var(f"n{len(self.sizes)}")
-        self.sizes[str(size)] = (extent, max(min(extent, self.pick((0, 1, 1, 2, 4, 5))), least))
-        return size
-
-    def shape(self, rank, least=0):
-        return [self.size(extent, least) for extent in self.extents(rank, least)]
-
-    def values(self, shape, dtype):
-        dtype = dtypes.as_dtype(dtype)
-        if dtype.name in TOLERANCES:
-            return self.data.standard_normal(shape, "float32").astype(dtype)
-        return self.data.integers(0 if dtype == "bool" else -100, 100, shape).astype(dtype)
-
-    def placeholder(self, shape, dtype="float32"):
-        self.inputs.append(te.placeholder(shape, dtype, f"x{len(self.inputs)}"))
-        return self.inputs[-1]
-
-    def operand(self, shape, dtype="float32", constant=0.4):
-        is_fixed = all(isinstance(extent, int) for extent in shape)
-        if is_fixed and math.prod(shape) < 2**21 and self.chance(constant):
-            return te.constant(self.values(shape, dtype))
-        return self.placeholder(shape, dtype)
-
-    def transposed(self, shape, dtype):
-        """An operand that may be stored with its axes in another order."""
-        order = list(range(len(shape)))
-        if self.chance(0.6):
-            return self.operand(shape, dtype)
-        self.random.shuffle(order)
-        stored = self.operand([shape[axis] for axis in order], dtype)
-        return ops.transpose(stored, np.argsort(order).tolist())
-
-    def epilogue(self, y):
-        if y.dtype == "bool" or self.chance(0.4):
-            return y
-        shape = [e if isinstance(e, int) or str(e) in self.sizes else 1 for e in y.shape]
-        other = self.operand([e if self.chance() else 1 for e in shape], y.dtype)
-        z = ops.relu(ops.add(y, other))
-        return self.pick((z, z, z, [y, z], ops.transpose(z), ops.astype(z, "float64")))
-
-    def calls(self):
-        """The arguments of one call, or of three if there are run-time sizes."""
-        for turn in range(3 if self.sizes else 1):
-            sizes = {
-                name: pair[turn] if turn < 2 else self.pick(pair)
-                for name, pair in self.sizes.items()
-            }
-            yield [self.values(_resolve(x, sizes), x.dtype) for x in self.inputs]
-
-    def check(self, kernel):
-        """Integers are exact. Floats are within a tolerance of the largest result."""
-        for arrays in self.calls():
-            with np.errstate(all="ignore"):
-                wanted = te.evaluate(self.inputs, self.outputs, *arrays)
-            tensors = [*self.inputs, *self.outputs]
-            tolerance = max(TOLERANCES.get(x.dtype.name, 0) for x in tensors)
-            for actual, expected in zip(kernel(*arrays), wanted, strict=True):
-                assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
-                if actual.dtype.name not in TOLERANCES:
-                    np.testing.assert_array_equal(actual, expected)
-                    continue
-                actual, expected = actual.astype("float64"), expected.astype("float64")
-                scale = np.abs(expected[np.isfinite(expected)]).max(initial=1)
-                np.testing.assert_allclose(actual, expected, 0, tolerance * scale)
-
-
-def _resolve(tensor, sizes):
-    return [int(dim.evaluate({var: sizes[var.name] for var in dim.vars})) for dim in tensor.dims]
+from te import ops
+from tests.fuzz.graphs import DTYPES, FLOATS
 
 
 def matmul(g):
@@ -206,7 +92,7 @@ def irregular(g):
     return g.epilogue(te.compute(shape[:rank], element))
 
 
-def _window(g, rank):
+def window(g, rank):
     """Taps, options, and the shape of an image that the window fits."""
     if g.chance(0.3):
         taps, stride, dilation = [3] * rank, [1] * rank, [1] * rank
@@ -224,7 +110,7 @@ def _window(g, rank):
 
 def conv(g):
     dtype = g.pick(DTYPES[:-1])
-    taps, options, image = _window(g, g.pick((1, 2, 2, 2, 3)))
+    taps, options, image = window(g, g.pick((1, 2, 2, 2, 3)))
     groups = g.pick((1, 1, 1, 2, 3, 16))
     choices = (1, 1, 2, 4, 8) if groups > 1 else (1, 3, 8, 16, 17, 32, 40)
     scale = g.pick((1, 1, 8)) if g.limit > 10**7 else 1
@@ -265,7 +151,7 @@ def conv_by_hand(g):
 
 
 def pool(g):
-    taps, options, image = _window(g, g.pick((1, 2, 2, 3)))
+    taps, options, image = window(g, g.pick((1, 2, 2, 3)))
     shape = [g.size(g.pick((1, 2))), g.size(g.pick((1, 3, 16, 21))), *image]
     operator = g.pick((ops.max_pool, ops.avg_pool))
     x = g.transposed(shape, g.pick(FLOATS if operator is ops.avg_pool else DTYPES[:-1]))
@@ -332,7 +218,7 @@ def network(g):
         lambda x: ops.matmul(ops.tanh(x), ops.transpose(x, (0, 1, 3, 2))),
     )
     outputs = []
-    for _ in range(g.random.randint(2, 5)):
+    for _ in g.random.parts(2, 5):
         outputs += [x] * g.chance(0.15)
         x = g.pick(layers)(x)
     return [*outputs, x]

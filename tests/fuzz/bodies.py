@@ -1,11 +1,12 @@
 """Random bodies of programs. One script drives both `te.program` and a plain NumPy run."""
 
 import operator
-import random
+from functools import partial
 
 import numpy as np
 
 from tensorc import te
+from tests.fuzz.subjects import Subject
 
 ROWS, WIDTH = 3, 19
 TYPES = ("int32", "int32", "int64", "int8", "uint8", "bool", "float16", "float32")
@@ -13,11 +14,17 @@ ARITHMETIC = (operator.add, operator.sub, operator.mul, operator.xor)
 COMPARISONS = (operator.lt, operator.le, operator.ne, operator.eq)
 
 
+def random_body(random):
+    script, x = Script(random), te.placeholder((ROWS, WIDTH), "int32", "x")
+    values = np.random.default_rng(random.randrange(1000)).integers(-9, 9, x.shape, "int32")
+    return Subject([x], list(declare(script, x)), [[values]], partial(expected, script))
+
+
 class Script:
     """Statements as nested tuples. Every value is an int32, and stores convert it."""
 
-    def __init__(self, seed):
-        self.random, self.count = random.Random(seed), 0
+    def __init__(self, random):
+        self.random, self.count = random, 0
         scope = {"x": ("input", (ROWS, WIDTH)), "row": ("value", ())}
         self.results = [self.array(scope, shape) for shape in ((WIDTH,), (4, WIDTH), (), ())]
         self.statements = self.results + self.block(scope, 3, 5)
@@ -74,7 +81,7 @@ class Script:
 
     def block(self, scope, depth, most=3):
         scope = dict(scope)
-        return [self.statement(scope, depth) for _ in range(self.random.randint(most // 2, most))]
+        return [self.statement(scope, depth) for _ in self.random.parts(most // 2, most)]
 
     def statement(self, scope, depth):
         kind = self.random.randrange(13 if depth else 6)

@@ -5,9 +5,13 @@ import operator
 from random import Random
 from typing import NamedTuple
 
+import numpy as np
 from hypothesis import strategies as st
 
+from te.expr import as_index, from_index
 from te.index import Index, Var, maximum, minimum
+from tensorc import te
+from tests.fuzz.subjects import Subject
 
 
 class Sample(NamedTuple):
@@ -23,7 +27,7 @@ class Nest:
         self.sizes, self.loops = [Var("n"), Var("m")], []
         n, m = self.sizes
         pairs = random.sample(list(itertools.product((1, 2, 3, 5), repeat=2)), 3)
-        self.points = [{n: a, m: b} for a, b in pairs]
+        self.pairs, self.points = pairs, [{n: a, m: b} for a, b in pairs]
         for name in "ijk":
             self._add_loop(name)
 
@@ -93,3 +97,38 @@ def combine(symbol, a, b):
 
 
 nests = st.integers(0, 2**32).map(lambda seed: Nest(Random(seed))).filter(lambda x: x.points)
+
+
+def random_indices(random):
+    """Tables of indices over a nest's loops, against Python's integers.
+
+    The evaluator shares the index algebra with the compiler, so it cannot judge that alone.
+    """
+    nest = Nest(random)
+    samples = [nest.sample() for _ in random.parts(1, 3)]
+    offsets = [
+        tuple(point[loop] - loop.start.evaluate(point) for loop in nest.loops)
+        for point in nest.points
+    ]
+    shape = np.max([(0, 0, 0), *offsets], axis=0) + 1
+
+    def table(sample):
+        def element(*axes):
+            values, inside = {}, True
+            for loop, axis in zip(nest.loops, axes, strict=True):
+                inside = (axis < from_index(loop.extent.substitute(values))) & inside
+                values[loop] = loop.start.substitute(values) + as_index(axis)
+            return te.if_then_else(inside, from_index(sample.index.substitute(values)), 0)
+
+        return te.compute(shape.tolist(), element)
+
+    def oracle(*arrays):
+        tables = np.zeros((len(samples), *shape), "int64")
+        for place, (point, offset) in enumerate(zip(nest.points, offsets, strict=True)):
+            if [point[size] for size in nest.sizes] == list(map(len, arrays)):
+                tables[:, *offset] = [sample.values[place] for sample in samples]
+        return tables
+
+    inputs = [te.placeholder([from_index(size.index)], name=f"of_{size}") for size in nest.sizes]
+    calls = [[np.zeros(size, "float32") for size in pair] for pair in nest.pairs]
+    return Subject(inputs, list(map(table, samples)), calls, oracle)
