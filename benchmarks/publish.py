@@ -43,7 +43,7 @@ class Measured:
     def by_family(self) -> dict[str, list[float]]:
         families = defaultdict(list)
         for name, row in self.counted().items():
-            families[_parts(name)[0].lstrip("#0123456789 ")].append(row.ratio)
+            families[re.sub(r"^#\d+ ", "", _parts(name)[0])].append(row.ratio)
         return families
 
 

@@ -45,8 +45,10 @@ def print_summary(results: Results) -> None:
     for group, rows in results.items():
         statistics = _statistics(group, rows)
         cells = [f"{len(rows)}/{len(group.benchmarks)}", *map(_ratio, statistics.values())]
-        goal = f"goal: {group.goal}," if group.goal else ""
-        _print_line(f"  {group.name}", cells, f"{goal} {_verdict(group, rows)}".strip())
+        goal = f"goal: {group.goal}" if group.goal else ""
+        _print_line(
+            f"  {group.name}", cells, "; ".join(filter(None, [goal, _verdict(group, rows)]))
+        )
 
 
 def write_json(path: Path, results: Results, **options: object) -> None:

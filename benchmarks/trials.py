@@ -15,6 +15,10 @@ from benchmarks.compare import aligned
 from benchmarks.model import Array, Call, Result
 from benchmarks.onnx_model import Builder
 from benchmarks.operators.table import Spelling
+from schedules import forms
+from schedules.rules.analysis import length
+from te.signature import Signature
+from te.tensor import Compute
 from tensorc import ops, te
 
 Operands = Mapping[str, Any]
@@ -28,7 +32,6 @@ FLOAT16_TOLERANCE = 4e-3  # a few roundings, as a share of the largest result
 class Trial:
     spelling: Spelling
     operands: Callable[[], Operands]
-    flops: int = 0
     # Only with "fresh outputs" do the sides make the arrays that they give.
     interface: Literal["Python", "fresh outputs", "export", "OpenCL"] = "Python"
     run_time_axes: Sequence[int] = ()  # of the first operand, and of others that match it there
@@ -51,8 +54,9 @@ def run(trial: Trial, rounds: int) -> Result:
         return Result(errors=errors, notes=notes)
 
     arrays = [x for x in operands.values() if isinstance(x, np.ndarray)]
+    flops = count_flops(trial.spelling, operands)
     width = max(4, results[0].itemsize) / 4
-    limit = limits.of(trial.flops * width, *(sum(x.nbytes for x in y) for y in (arrays, results)))
+    limit = limits.of(flops * width, *(sum(x.nbytes for x in y) for y in (arrays, results)))
     sides = {"tensorc": call, "limit": limit.call, **calls}
     turns = timing.take_turns(sides, rounds, trial.turn_seconds)
     seconds = timing.medians(turns)
@@ -60,7 +64,7 @@ def run(trial: Trial, rounds: int) -> Result:
     return Result(
         seconds,
         ratio=seconds[peer] / own,
-        gflops=trial.flops / own / 1e9 or None,
+        gflops=flops / own / 1e9 or None,
         steady=timing.are_steady({side: turns[side] for side in ("tensorc", peer)}),
         errors=errors,
         peer=peer,
@@ -80,6 +84,13 @@ def declare(trial: Trial, operands: Operands) -> tuple[list[te.Tensor], tuple[te
         shape = [sizes.get(extent, extent[1]) for extent in enumerate(x.shape)]
         names[name] = te.placeholder(shape if x.ndim == first.ndim else x.shape, x.dtype, name)
     return [names[name] for name in passed], _several(eval(spelling.text, names))
+
+
+def count_flops(spelling: Spelling, operands: Operands) -> int:
+    """Those of its sums of products, as declared: Winograd's form can seem to beat the peak."""
+    operations = Signature(*declare(Trial(spelling, dict), operands)).operations
+    products = (x for x in operations if isinstance(x, Compute) and forms.factors(x.body))
+    return sum(2 * length(*x.axis, *x.reduce_axis) for x in products)
 
 
 def _ours(trial: Trial, operands: Operands) -> Ready:

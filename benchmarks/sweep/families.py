@@ -84,7 +84,13 @@ def conv(draw: Draw) -> Problem:
     kernel += "name" in options
     last, dtype = draw.random() < 1 / 3, draw.choice(NO_DOUBLES)
     layer = problems.conv(kernel, channels, filters, sides, batch, last, dtype, **options)
-    return layer if layer.flops < 2e9 else conv(draw)
+    terms = channels // options.get("groups", 1) * kernel ** len(sides)
+    places = (
+        batch
+        * math.prod(sides)
+        / (1 if "name" in options else options.get("stride", 1) ** len(sides))
+    )
+    return layer if places * filters * terms < 1e9 else conv(draw)
 
 
 def pool(draw: Draw) -> Problem:

@@ -40,7 +40,7 @@ def row(seed: int, number: int, on_opencl: bool = False) -> Row:
         way = f"run-time axes {','.join(map(str, axes))}" if axes else ""
     interface = way if way in ("fresh outputs", "export", "OpenCL") else "Python"
     spelling, operands = problem.spelling, problem.operands
-    trial = Trial(spelling, operands, problem.flops, interface, axes, turn_seconds=TURN_SECONDS)
+    trial = Trial(spelling, operands, interface, axes, turn_seconds=TURN_SECONDS)
     name = f"#{number} {family}: {problem}" + f", {way}" * (way not in ("", "OpenCL"))
     return Row(name, trial, way == "one thread")
 
@@ -49,7 +49,7 @@ def groups(seed: int, rows: int) -> list[Group]:
     def kernels(name: str, interface: str, goal: Goal) -> Group:
         drawn = twenty.draw(Random(f"twenty {seed}"))
         trials = {
-            f"{kind}: {x}": partial(run, Trial(x.spelling, x.operands, x.flops, interface))
+            f"{kind}: {x}": partial(run, Trial(x.spelling, x.operands, interface))
             for kind, x in drawn.items()
         }
         return Group(name, COLUMNS, trials, goal)

@@ -1,6 +1,5 @@
 """Calls on arrays of given shapes. Most borrow their spellings from the table of operators."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -19,7 +18,6 @@ class Problem:
     spelling: Spelling
     operands: Callable[[], Mapping[str, Any]]
     sizes: str  # as the report shows them
-    flops: int = 0
     free_axes: Sequence[int] = ()  # those of the first operand that may be sized at run time
 
     def __str__(self) -> str:
@@ -35,7 +33,6 @@ def values(dtype: str, *shape: int) -> Array:
 def problem(
     spelling: Spelling | str,
     dtype: str = "float32",
-    flops: int = 0,
     free_axes: Sequence[int] = (0,),
     **shapes: Shape,
 ) -> Problem:
@@ -45,7 +42,6 @@ def problem(
         spelled(spelling) if isinstance(spelling, str) else spelling,
         lambda: {name: values(dtype, *shape) for name, shape in shapes.items()},
         " ".join([*dict.fromkeys(shown), *[dtype] * (dtype != "float32")]),
-        flops,
         free_axes,
     )
 
@@ -54,9 +50,8 @@ def matmul(
     m: int, k: int, n: int, dtype: str = "float32", batch: Shape = (), constant: bool = False
 ) -> Problem:
     spelling = replace(spelled("matmul(a, b)"), constants=("b",) * constant)
-    flops = 2 * m * k * n * math.prod(batch)
     free_axes = (0,) * bool(batch or constant or m != k)  # or the rows of `b` would match it
-    product = problem(spelling, dtype, flops, free_axes, a=(*batch, m, k), b=(*batch, k, n))
+    product = problem(spelling, dtype, free_axes, a=(*batch, m, k), b=(*batch, k, n))
     return replace(product, sizes=product.sizes + " constant" * constant)
 
 
@@ -72,7 +67,7 @@ def then(spelling: Spelling, activation: str) -> Spelling:
 
 def dense_gelu(m: int, k: int, n: int, dtype: str = "float32") -> Problem:
     spelling = then(spelled("dense(x, weight, bias)"), "gelu")
-    return problem(spelling, dtype, 2 * m * k * n, x=(m, k), weight=(n, k), bias=(n,))
+    return problem(spelling, dtype, x=(m, k), weight=(n, k), bias=(n,))
 
 
 def image_call(
@@ -98,16 +93,14 @@ def conv(
     **options: int,
 ) -> Problem:
     """With bias and relu, and padded to keep its size at stride 1."""
-    stride, groups, rank = options.get("stride", 1), options.get("groups", 1), len(sides)
+    groups, rank = options.get("groups", 1), len(sides)
     options = {key: value for key, value in options.items() if value != 1}
     if padding := options.get("dilation", 1) * ((kernel - 1) // 2):
         options["padding"] = padding
-    places = math.prod(-(-side // stride) if name == "conv" else side for side in sides)
     pair = (filters, channels // groups) if name == "conv" else (channels, filters // groups)
     w = (*pair, *[kernel] * rank)
-    fields = {"dtype": dtype, "flops": 2 * batch * places * math.prod(w), "w": w}
     spelling = convolution.layer(name, rank, **options)
-    layer = image_call(spelling, batch, channels, sides, last, **fields, bias=(filters,))
+    layer = image_call(spelling, batch, channels, sides, last, dtype=dtype, w=w, bias=(filters,))
     return replace(layer, spelling=then(layer.spelling, "relu"))
 
 
@@ -115,9 +108,8 @@ def attention(
     batch: int, heads: int, queries: int, keys: int, width: int, dtype: str = "float32"
 ) -> Problem:
     memory = (batch, heads, keys, width)
-    flops = 4 * queries * math.prod(memory)
     shapes = {"q": (batch, heads, queries, width), "k": memory, "v": memory}
-    return problem("attention(q, k, v)", dtype, flops, (2,), **shapes)
+    return problem("attention(q, k, v)", dtype, (2,), **shapes)
 
 
 def layer_norm(rows: int, columns: int, dtype: str = "float32") -> Problem:

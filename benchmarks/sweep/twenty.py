@@ -23,13 +23,13 @@ def draw(random: Random) -> dict[str, Problem]:
         return size(256, 2048), size(256, 2048)
 
     def images(low: int, high: int) -> tuple[int, ...]:
-        return 1, channels(16, 96), *square(low, high)
+        return 1, channels(32, 96), *square(low, high)
 
     depth, tokens = channels(32, 256), size(64, 384)
     return {
         "large matmul": matmul(*(32 * size(22, 32) for _ in range(3))),
         "odd matmul": matmul(*(size(150, 600) | 1 for _ in range(3))),
-        "tiny matmul": matmul(*(size(64, 128) for _ in range(3))),
+        "tiny matmul": matmul(*(size(96, 144) for _ in range(3))),
         "dense + GELU": problems.dense_gelu(size(32, 256), channels(256, 768), channels(512, 3072)),
         "3x3 convolution, early": conv(3, channels(32, 96), channels(32, 96), square(40, 80)),
         "3x3 convolution, late": conv(3, channels(128, 320), channels(128, 320), square(12, 28)),
@@ -49,7 +49,7 @@ def draw(random: Random) -> dict[str, Problem]:
             pooling.pool("max_pool", "MaxPool", 3, stride=2, padding=1), x=images(56, 160)
         ),
         "linear resize": problem(
-            problems.resize(random.choice([1.5, 2, 2]), "linear"), x=images(32, 128)
+            problems.resize(random.choice([1.5, 2, 2]), "linear"), x=images(32, 112)
         ),
         "cumsum": problem(scans.cumsum(random.choice([0, 1])), x=matrix()),
         "top-k": problem(scans.top_k(size(3, 50)), x=(size(16, 512), size(1000, 10_000))),
