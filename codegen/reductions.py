@@ -160,7 +160,7 @@ class ReductionLowering:
     def _make_room(self, total: Elements, loops: Sequence[Loop]) -> Block:
         """Left alone, C compilers keep outer values in registers and spill the accumulators."""
         size = sum(s.buffer.bytes.const for s in total.storages if fits_registers(s.buffer))
-        is_crowded = size > self.machine.registers * self.machine.vector_bytes // 2
+        is_crowded = size >= self.machine.registers * self.machine.vector_bytes // 2
         is_innermost = not any(loop.source in self.subtotals for loop in loops)
         is_rolled = not all(loop.is_tile for loop in loops)
         has_vectors = self.machine.has_vectors and not self.machine.is_gpu

@@ -171,7 +171,8 @@ def _repack(tensor: Tensor, reader: Stage, layout: Sequence[Expr]) -> Stage:
     if len(set(loops)) < len(loops):
         reader.refuse(step, "the layout must use each loop at most once")
     position, guards = reader.position()
-    operand = _operand(tensor, reader, position, set(loops), step)
+    windows = [entry for entry in entries if isinstance(entry, Index)]
+    operand = _operand(tensor, reader, position, set(loops), windows, step)
     value = node.substitute(operand, position)
 
     # Where a split runs past its parent the copy holds zeros, so whole vectors can be read.
@@ -203,17 +204,27 @@ def _entry(reader: Stage, entry: Expr, step: str) -> Var | Index:
 
 
 def _operand(
-    tensor: Tensor, reader: Stage, position: dict[Var, Index], loops: set[Var], step: str
+    tensor: Tensor,
+    reader: Stage,
+    position: dict[Var, Index],
+    loops: set[Var],
+    windows: Sequence[Index],
+    step: str,
 ) -> Node:
-    """The largest part of the body that reads `tensor` and depends on `loops` alone."""
+    """The largest part of the body that reads `tensor` and depends on `loops` alone.
+
+    A depthwise product depends on no others, but its weights do not slide with the `windows`.
+    """
     roots = reader.body.args if reader.is_reduction else (reader.body,)
     reading, fitting = set[Node](), set[Node]()
     for part in node.walk(*roots):
         if (part.op is Op.LOAD and part.attr is tensor) or not reading.isdisjoint(part.args):
             reading.add(part)
-            used = node.substitute(part, position).vars
+            placed = node.substitute(part, position)
+            slides = part.op is Op.LOAD or all(by_window(placed, window) for window in windows)
+            is_within = all(var.is_size or var in loops for var in placed.vars)
             # A part that reports a bad index stays where it is, with the conditions around it.
-            if all(var.is_size or var in loops for var in used) and part.op is not Op.CHECK:
+            if is_within and slides and part.op is not Op.CHECK:
                 fitting.add(part)
     above = [arg for part in reading - fitting for arg in part.args]
     largest = [part for part in dict.fromkeys((*roots, *above)) if part in fitting]

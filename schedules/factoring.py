@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from schedules.caching import check_divisible, hand_over, renamed
+from schedules.caching import by_window, check_divisible, hand_over, renamed
 from schedules.trace import is_integer
 from te import node
-from te.expr import Axis
+from te.expr import Axis, Expr, as_index
 
 if TYPE_CHECKING:
     from schedules.stage import Stage
@@ -42,4 +42,30 @@ def rfactor(stage: Stage, axis: Axis, factor_axis: int) -> Stage:
 
     reads = [node.load(tensor, (d.index - d.start for d in dims)) for tensor in partials.outputs]
     hand_over(stage, partials, reduction._replace(axes=(loop,)).of(node.TRUE, *reads))
+    return partials
+
+
+def separate(stage: Stage, window: Expr) -> Stage:
+    """`c[x] = max(f(x + k, r))` becomes `p[u] = max(f(u, r))` and `c[x] = max(p[x + k])`."""
+    step = "be separated"
+    check_divisible(stage, step)
+    position = as_index(window) if isinstance(window, Expr) else None
+    taps = [tap for tap in stage.reduce_axes if position and tap.var in position.vars]
+    places = [axis for axis in stage.axis_vars if position and axis in position.vars]
+    is_window = len(taps) == len(places) == 1 and not stage.relations
+    if position is None or not is_window:
+        reason = f"{window!r} must be one axis plus one reduce axis, before any loop is split"
+        stage.refuse(step, reason)
+    reduction, (tap,), (place,) = stage.body.attr, taps, places
+    rest = tuple(axis for axis in reduction.axes if axis is not tap.var)
+    partial = reduction._replace(axes=rest, dtypes=reduction.reducer.dtypes).of(*stage.body.args)
+    merged = by_window(partial, position)
+    if merged is None:
+        stage.refuse(step, f"it uses {place} and {tap} other than in {position}, or that has gaps")
+    line, body = merged
+    dims = [line if axis is place else axis for axis in stage.axis_vars]
+    partials = stage.schedule.add(f"{stage.name}_partial", *renamed(dims, body))
+    at = [position if axis is place else axis.index for axis in stage.axis_vars]
+    reads = [node.load(tensor, at) for tensor in partials.outputs]
+    hand_over(stage, partials, reduction._replace(axes=(tap.var,)).of(node.TRUE, *reads))
     return partials

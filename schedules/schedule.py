@@ -111,6 +111,14 @@ class Schedule:
         return _tensors(factoring.rfactor(self[tensor], axis, factor_axis))
 
     @primitive
+    def separate(self, tensor: Tensor, window: Expr) -> Any:
+        """A new stage of partial results at each position of `window`, such as `2 * x + kx`.
+
+        Windows that overlap then share them, and the stage of `tensor` merges them along `kx`.
+        """
+        return _tensors(factoring.separate(self[tensor], window))
+
+    @primitive
     def winograd(self, tensor: Tensor, tile: int = 4) -> Transformed:
         """Compute a 3×3 convolution in Winograd's form, `tile` × `tile` outputs at a time."""
         return transform(self[tensor], tile)

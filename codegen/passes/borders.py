@@ -7,7 +7,9 @@ for x in range(100):                    f(0)
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from codegen import ir
 from codegen.ir import Block, For, If, Statement
@@ -30,14 +32,15 @@ def _split(loop: Statement) -> Block:
     inner = [s for s in ir.statements(loop.body) if isinstance(s, For)]
     if any(s.kind is not LoopKind.VECTORIZED for s in inner) or ir.barriers(loop.body):
         return (loop,)
-    first, last, settled = loop.start, loop.stop, dict[Node, Node]()
+    starts, stops, settled = [loop.start], [loop.stop], dict[Node, Node]()
     edges = _edges(loop)
     for guard in (*_guards(loop.body), *edges):
         start, stop = solve(span(guard.attr, {s.var for s in inner})[0], loop.var)
         if start or stop:
-            first = maximum(first, start) if start else first
-            last = minimum(last, stop) if stop else last
+            starts += [start] if start else []
+            stops += [stop] if stop else []
             settled |= {guard: node.TRUE, node.negate(guard): node.FALSE}
+    first, last = _tightest(starts, maximum), _tightest(stops, minimum)
     if not settled or (last - first).hi <= 0:
         return (loop,)
     first = minimum(first, loop.stop)
@@ -51,6 +54,15 @@ def _split(loop: Statement) -> Block:
     return (
         _part(loop, loop.start, first) + _part(interior, first, last) + _part(loop, last, loop.stop)
     )
+
+
+def _tightest(bounds: Sequence[Index], pick: Callable[[Index, Index], Index]) -> Index:
+    """Each tap of a window gives a bound. Those a constant apart need no comparison at run time."""
+    kinds: dict[Index, Index] = {}
+    for bound in bounds:
+        kind = bound - bound.const
+        kinds[kind] = pick(kinds.get(kind, bound), bound)
+    return reduce(pick, kinds.values())
 
 
 def _guards(block: Block) -> list[Node]:

@@ -41,6 +41,11 @@ class _Expansion:
 
     def statement(self, statement: Statement) -> Block:
         is_tile = isinstance(statement, For) and statement.is_tile
+        if isinstance(statement, For) and self._starts_late(statement):
+            first = statement.var.start
+            whole = self.statement(replace(statement, start=first))
+            guarded = replace(self, decided=(first,) * _MAX_BRANCHES).statement(statement)
+            return ir.branch(node.nonneg(first - statement.start), whole, guarded)
         if is_tile or (isinstance(statement, Allocate) and ir.fits_registers(statement.buffer)):
             loop = next(self._uneven_loops(statement), None)
             if loop and len(self.decided) < _MAX_BRANCHES:
@@ -55,6 +60,11 @@ class _Expansion:
         limits = (limit - 1 - var for limit in _limits(statement.stop))
         inside = replace(self, facts=(*self.facts, var - statement.start, *limits))
         return ir.map_blocks(statement, inside.block)
+
+    def _starts_late(self, loop: For) -> bool:
+        """Whether a region may overhang its tensor before this tile. Most tiles are inside it."""
+        is_unrolled = loop.kind is LoopKind.UNROLLED
+        return is_unrolled and bool(loop.start.terms) and len(self.decided) < _MAX_BRANCHES
 
     def _uneven_loops(self, statement: Statement) -> Iterator[For]:
         """The tile loops whose length varies, but is known before `statement` starts."""

@@ -16,8 +16,7 @@ from schedules.rules.analysis import ceil_div, even_factor, is_fixed, length, wi
 from schedules.rules.blocking import Band
 from schedules.rules.fusion import Group, followers, has_reuse
 from schedules.rules.maps import schedule_map
-from schedules.rules.operands import factors, own_axes
-from schedules.rules.windows import is_plain
+from schedules.rules.operands import factors, is_plain, own_axes
 from schedules.stage import Stage
 from te.expr import Axis
 from te.index import Var

@@ -20,11 +20,10 @@ from schedules.rules.analysis import (
     round_up,
     without_units,
 )
-from schedules.rules.operands import factors
+from schedules.rules.operands import factors, is_plain
 from schedules.rules.rounding import with_nominal_cores
 from schedules.rules.steps import is_worth_threads, task_count
 from schedules.rules.tiles import Tile, choose_tile
-from schedules.rules.windows import is_plain
 from schedules.stage import Stage
 from te.expr import Axis
 from te.index import Var

@@ -18,12 +18,11 @@ from schedules.rules.analysis import is_fixed, least_length, length, stored_axes
 from schedules.rules.blocking import Band, Plan
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map, vectorize_inner
-from schedules.rules.operands import factors, own_axes, split_groups
+from schedules.rules.operands import copy_padded, factors, is_plain, own_axes, split_groups
 from schedules.rules.rounding import LONGEST_PLAIN_SUM
 from schedules.rules.rows import schedule_rows
 from schedules.rules.steps import arrange, in_parallel, try_repack
 from schedules.rules.tiles import Reuse, prefetch_panels, sum_in_registers
-from schedules.rules.windows import copy_padded, is_plain
 from schedules.stage import Stage
 from te import node
 from te.expr import Axis, Size, as_size

@@ -1,4 +1,4 @@
-"""The two operands of a contraction, and the axes that belong to each."""
+"""The operands of a contraction or a window: the axes that belong to each, and their copies."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 from schedules import forms
 from schedules.rules import analysis
+from schedules.rules.steps import try_repack
 from schedules.stage import Stage
 from te import node
-from te.expr import Axis
+from te.expr import Axis, Expr, from_index
 from te.index import Index, Kind
-from te.node import Node
+from te.node import Node, Op
 
 
 def factors(stage: Stage) -> tuple[Node, Node]:
@@ -57,3 +58,29 @@ def _divisor(operand: Node, axis: Axis) -> int | None:
         return None
     size = atoms[0].args[1].value
     return size if size and (axis.var.extent % size).value == 0 else None
+
+
+def is_plain(operand: Node) -> bool:
+    """Whether it is one load that needs no guard, and so is as cheap as a copy of it would be."""
+    return operand.op is Op.LOAD and operand.args[0] is node.TRUE and len(node.loads(operand)) == 1
+
+
+def copy_padded(stage: Stage, operand: Node, last: Axis | None = None) -> Stage | None:
+    """Make the stage read a copy of `operand` with any padding in it.
+
+    It is laid out as its source is, except that the loop `last` becomes the innermost.
+    """
+    placed = analysis.in_loops(stage, operand)
+    main = analysis.reads(stage, placed)[0]
+    slides = forms.windows(placed, stage.reducing)
+    paired = [var for slide in slides for var in slide[:2]]
+    entries: list[tuple[int, Expr]] = [
+        (0 if loop == last else main.stride(loop), loop)
+        for loop in stage.loops
+        if loop.var in placed.vars and loop.var not in paired
+    ]
+    for slide in slides:
+        stride = min(main.stride(Axis(var)) for var in slide[:2])
+        entries.append((stride, from_index(slide.position)))
+    layout = [entry for _, entry in sorted(entries, key=lambda pair: -pair[0])]
+    return try_repack(stage, main.tensor, layout)

@@ -1,14 +1,13 @@
 """Sliding windows that mix no channels: pooling, depthwise convolution, stencils.
 
-Each task copies its part of the input with the padding around it. A tile of outputs then stays in
-registers while the taps go by, with no condition left in the loop.
+Each task prepares its part of the input in cache. A tile of outputs then stays in registers while
+the taps go by.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-from schedules import forms
 from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis
@@ -21,127 +20,138 @@ from schedules.rules.analysis import (
     without_units,
 )
 from schedules.rules.fusion import Group
-from schedules.rules.maps import schedule_inner_map, schedule_map
+from schedules.rules.maps import schedule_inner_map
 from schedules.rules.rounding import limit_rounding
-from schedules.rules.steps import arrange, in_parallel, pieces_of_each, try_repack
+from schedules.rules.steps import arrange, in_parallel, pieces_of_each
+from schedules.rules.window_forms import (
+    Form,
+    prepare,
+    sliding_operand,
+    store_in_order,
+    windows_by_dim,
+)
 from schedules.stage import Stage
 from te import node
-from te.expr import Axis, Expr, from_index
-from te.node import Node, Op
+from te.expr import Axis
 
-_UNROLLED_OPERATIONS = 128
+_UNROLLED_TAPS = 16
+_FEW_TAPS = 3  # along one axis
 
 
 def try_schedule(group: Group, machine: Machine, knobs: Knobs) -> bool:
     anchor, result = group.anchor, group.result
-    if anchor is None or anchor.body.args[0] is not node.TRUE:
+    if anchor is None or anchor.body.args[0] is not node.TRUE or not sliding_operand(anchor):
         return False
-    operands = forms.factors(anchor.body) or anchor.body.args[1:]
-    operand = next((x for x in operands if forms.windows(x, anchor.reducing)), None)
-    stored = anchor.schedule.storage_order(result.tensor)
-    dims = [dim for dim in stored if length(result.axes[dim]) > 1]
-    if operand is None or not dims:
+    if all(length(axis) == 1 for axis in result.axes):
         return False
     cycles = analysis.cycles(anchor, machine)
-    padded = None if is_plain(operand) else copy_padded(anchor, operand)
-    _lay_weights_along(anchor, anchor.axes[dims[-1]], machine)
-    accumulators = machine.registers // 2 // len(anchor.outputs)
+    form = prepare(anchor, result, machine, knobs)
+    anchor, dims = form.anchor, form.dims
+    sides = _tile_sides(anchor, dims, machine, knobs, is_narrow=form.is_turned)
+    tasks, loops = _cut_into_tasks(result, form, sides, cycles, machine, knobs)
 
-    outer, inner = ([result.axes[dim] for dim in part] for part in (dims[:-2], dims[-2:]))
-    sides = _tile_sides(inner, accumulators, analysis.lanes(anchor, machine), knobs)
-    steps = knobs.size("block", max(_task_steps(anchor, outer, inner[0], cycles, machine), 1))
-    blocks, inner[0] = result.split(inner[0], even_factor(length(inner[0]), steps, sides[0]))
-    tiles, tile = zip(*map(result.split, inner, sides), strict=True)
-    arrange(result, [*tiles, *tile])
-    tasks = in_parallel(result, [*outer, blocks], cycles, machine)
-    if anchor is result:
-        _tile_taps(anchor, tiles, tile, accumulators, knobs)
+    if form.is_turned and result.is_pinned:
+        _reduce_at(anchor, result, tasks, dims, sides, knobs)
+        order = result.schedule.storage_order(result.tensor)
+        schedule_inner_map(result, [loops[dim] for dim in order if dim in loops], machine)
+    elif anchor is result:
+        _tile_taps(anchor, *_cut(anchor, loops, sides), knobs)
     else:
-        anchor.compute_at(result, tiles[-1])
+        tiles, tile = _cut(result, loops, sides)
         _mark_tile(result, tile)
-        _tile_taps(anchor, [], [anchor.axes[dim] for dim in dims[-2:]], accumulators, knobs)
-    if padded:
-        padded.compute_at(result, tasks)
-        schedule_inner_map(padded, stored_axes(padded), machine)
+        anchor.compute_at(result, tiles[-1])
+        _tile_taps(anchor, [], [anchor.axes[dim] for dim in sides], knobs)
+    if form.partials:
+        own = knobs.within("partials")
+        sides = _tile_sides(form.partials, dims, machine, own)
+        _reduce_at(form.partials, result, tasks, dims, sides, own)
+    for copy in reversed(form.copies):
+        copy.compute_at(result, tasks)
+        schedule_inner_map(copy, stored_axes(copy), machine)
     return True
 
 
-def is_plain(operand: Node) -> bool:
-    """Whether it is one load that needs no guard, and so is as cheap as a copy of it would be."""
-    return operand.op is Op.LOAD and operand.args[0] is node.TRUE and len(node.loads(operand)) == 1
+def _cut_into_tasks(
+    result: Stage, form: Form, sides: dict[int, int], cycles: float, machine: Machine, knobs: Knobs
+) -> tuple[Axis, dict[int, Axis]]:
+    """Bands of rows, in blocks of channels if they are copied. Also gives the loops of a task."""
+    dims, last = form.dims, form.dims[-1]
+    band = next((dim for dim in dims[:-1] if dim in form.places), dims[max(len(dims) - 2, 0)])
+    loops = {dim: result.axes[dim] for dim in dims}
+    blocks = [loops.pop(dim) for dim in dims[: dims.index(band)]]
+    if last not in (band, *form.places) and (form.copies or form.partials):
+        block, loops[last] = result.split(loops[last], knobs.size("block_tiles", 1) * sides[last])
+        blocks.append(block)
+    source = analysis.reads(form.anchor)[0].tensor
+    step_bytes = max(analysis.size_in_bytes(source) // length(*blocks, loops[band]), 1)
+    share = ceil_div(length(loops[band]), pieces_of_each(blocks, cycles, machine))
+    steps = knobs.size("block", max(min(machine.l2_bytes // 8 // step_bytes, share), 1))
+    height = even_factor(length(loops[band]), steps, sides.get(band, 1))
+    block, loops[band] = result.split(loops[band], height)
+    return in_parallel(result, [*blocks, block], cycles, machine), loops
 
 
-def copy_padded(stage: Stage, operand: Node, last: Axis | None = None) -> Stage | None:
-    """Make the stage read a copy of `operand` with any padding in it.
-
-    It is laid out as its source is, except that the loop `last` becomes the innermost.
-    """
-    placed = analysis.in_loops(stage, operand)
-    main = analysis.reads(stage, placed)[0]
-    slides = forms.windows(placed, stage.reducing)
-    paired = [var for slide in slides for var in slide[:2]]
-    entries: list[tuple[int, Expr]] = [
-        (0 if loop == last else main.stride(loop), loop)
-        for loop in stage.loops
-        if loop.var in placed.vars and loop.var not in paired
-    ]
-    for slide in slides:
-        stride = min(main.stride(Axis(var)) for var in slide[:2])
-        entries.append((stride, from_index(slide.position)))
-    layout = [entry for _, entry in sorted(entries, key=lambda pair: -pair[0])]
-    return try_repack(stage, main.tensor, layout)
-
-
-def _lay_weights_along(stage: Stage, axis: Axis, machine: Machine) -> None:
-    """Repack what varies with the taps and along the vectors, but not from place to place."""
-    taps = without_units(analysis.reduce_loops(stage))
-    for walk in analysis.reads(stage)[1:]:
-        if walk.uses(axis) and walk.stride(axis) > 1:
-            others = [loop for loop in stage.axes if walk.uses(loop) and loop != axis]
-            if copy := try_repack(stage, walk.tensor, [*others, *filter(walk.uses, taps), axis]):
-                schedule_map(copy, machine)
+def _tile_sides(
+    stage: Stage, dims: Sequence[int], machine: Machine, knobs: Knobs, is_narrow: bool = False
+) -> dict[int, int]:
+    """A few vectors of the last dimension, by a few steps of the one before it if there is one."""
+    lanes, accumulators = (
+        analysis.lanes(stage, machine),
+        machine.registers // 2 // len(stage.outputs),
+    )
+    most, columns = accumulators * 3 // 2, length(stage.axes[dims[-1]])
+    # A tall tile loads each input once for many taps.
+    window = windows_by_dim(stage).get(dims[-2]) if dims[1:] else None
+    is_narrow |= window is not None and length(Axis(window.tap)) > _FEW_TAPS
+    usual = even_factor(columns, lanes * (1 if is_narrow else min(accumulators, 2)), lanes) // lanes
+    vectors = knobs.choose("tile_vectors", range(1, min(most, ceil_div(columns, lanes)) + 1), usual)
+    if not dims[1:]:
+        return {dims[-1]: vectors * lanes}
+    rows = length(stage.axes[dims[-2]])
+    usual = even_factor(rows, accumulators // vectors)
+    height = knobs.choose("tile_rows", range(1, min(most // vectors, rows) + 1), usual)
+    return {dims[-2]: height, dims[-1]: vectors * lanes}
 
 
-def _tile_sides(axes: Sequence[Axis], accumulators: int, lanes: int, knobs: Knobs) -> list[int]:
-    """A few vectors of the last axis, by a few steps of the one before it if there is one."""
-    most = accumulators * 3 // 2
-    usual = even_factor(length(axes[-1]), min(accumulators, 2) * lanes, lanes) // lanes
-    widths = range(1, min(most, ceil_div(length(axes[-1]), lanes)) + 1)
-    vectors = knobs.choose("tile_vectors", widths, usual)
-    if not axes[1:]:
-        return [vectors * lanes]
-    heights = range(1, min(most // vectors, length(axes[0])) + 1)
-    usual = even_factor(length(axes[0]), accumulators // vectors)
-    return [knobs.choose("tile_rows", heights, usual), vectors * lanes]
+def _cut(
+    stage: Stage, loops: dict[int, Axis], sides: dict[int, int]
+) -> tuple[list[Axis], list[Axis]]:
+    """The loops over tiles, and those of one tile."""
+    parts = {dim: stage.split(loops[dim], side) for dim, side in sides.items()}
+    tiles = [parts[dim][0] if dim in parts else loop for dim, loop in loops.items()]
+    tile = [inner for _, inner in parts.values()]
+    arrange(stage, [*tiles, *tile])
+    return tiles, tile
 
 
-def _task_steps(
-    stage: Stage, outer: Sequence[Axis], axis: Axis, cycles: float, machine: Machine
-) -> int:
-    """Steps of `axis` that keep a task's input in the first cache, and leave enough tasks."""
-    source = analysis.reads(stage)[0].tensor
-    step_bytes = max(analysis.size_in_bytes(source) // length(*outer, axis), 1)
-    pieces = pieces_of_each(outer, cycles, machine)
-    return min(machine.l1_bytes // 2 // step_bytes, ceil_div(length(axis), pieces))
-
-
-def _tile_taps(
-    stage: Stage, tiles: Sequence[Axis], tile: Sequence[Axis], accumulators: int, knobs: Knobs
+def _reduce_at(
+    stage: Stage, result: Stage, tasks: Axis, dims: list[int], sides: dict[int, int], knobs: Knobs
 ) -> None:
+    """Compute all that a task needs of `stage`, tile by tile."""
+    store_in_order(stage, dims)
+    stage.compute_at(result, tasks)
+    _tile_taps(stage, *_cut(stage, {dim: stage.axes[dim] for dim in dims}, sides), knobs)
+
+
+def _tile_taps(stage: Stage, tiles: Sequence[Axis], tile: Sequence[Axis], knobs: Knobs) -> None:
     main = analysis.reads(stage)[0]
     taps = main.outermost_first(without_units(analysis.reduce_loops(stage)))
+    # Taps that slide along the tile's rows load the same vectors, so they are the ones to unroll.
+    sliding = [tap for tap in taps if tile[1:] and main.stride(tap) == main.stride(tile[0])]
+    if sliding and sliding[0] != taps[-1] and knobs.flag("shares_loads", True):
+        taps.sort(key=sliding.__contains__)
     taps = limit_rounding(stage, taps)
     arrange(stage, [*tiles, *taps, *tile])
     _mark_tile(stage, tile)
     if not is_fixed(*(analysis.axis_of(stage, loop) for loop in tile)):
         return  # each size that an edge tile may have would take a copy of all the taps
 
-    def fitting(operations: int) -> int:
+    def fitting(most: int) -> int:
         runs = (taps[start:] for start in range(len(taps)))
-        return sum(is_fixed(*run) and length(*run) * accumulators <= operations for run in runs)
+        return sum(is_fixed(*run) and length(*run) <= most for run in runs)
 
-    counts = range(fitting(4 * _UNROLLED_OPERATIONS) + 1)
-    count = knobs.choose("unrolled_taps", counts, fitting(_UNROLLED_OPERATIONS))
+    counts = range(fitting(4 * _UNROLLED_TAPS) + 1)
+    count = knobs.choose("unrolled_taps", counts, max(fitting(_UNROLLED_TAPS), min(counts[-1], 1)))
     for tap in taps[::-1][:count]:
         stage.unroll(tap)
 

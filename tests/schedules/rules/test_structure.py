@@ -93,7 +93,7 @@ def test_a_formula_of_many_loads_takes_one_vector_at_a_time():
 
 def test_a_window_of_run_time_size_keeps_its_taps_rolled():
     x = te.placeholder((1, 8, te.var("h"), te.var("w")))
-    assert tiling(ops.max_pool(x, 3))[-1].count(("3", None)) == 2
+    assert sum(loops.count(("3", None)) for loops in tiling(ops.max_pool(x, 3))) == 2
 
 
 def test_bytes_are_transposed_in_small_tiles():
