@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate
 
-from te.index import ZERO, Index, maximum
+from te.index import ZERO, Index, Kind, extreme
 
 _SAMPLES = (128, 16, 1024, 2)  # values for the run-time sizes
 _ATTEMPTS = 8  # for each sample
@@ -90,9 +90,10 @@ class _Blocks:
                 if self.neighbours[other].isdisjoint(supports):
                     supports.append(other)
             rivals = highest(_distinct(end for other in supports for end in ends[other]))
-            starts[block] = _tournament(rivals)
+            starts[block] = extreme(Kind.MAX, rivals)
             ends[block] = [start + sizes[block] for start in rivals]
-        return starts, _tournament(highest(_distinct(x for xs in ends.values() for x in xs)))
+        tops = _distinct(end for own in ends.values() for end in own)
+        return starts, extreme(Kind.MAX, highest(tops))
 
 
 def _distinct(indices: Iterable[Index]) -> tuple[Index, ...]:
@@ -101,16 +102,10 @@ def _distinct(indices: Iterable[Index]) -> tuple[Index, ...]:
 
 def _highest(indices: Sequence[Index]) -> list[Index]:
     """A few formulas with the same maximum. Kept apart, they can be compared with later ones."""
-    rivals = [ZERO]
+    rivals, merged = [ZERO], list[Index]()
     for index in indices:
         if not any((rival - index).lo >= 0 for rival in rivals):
             rivals = [*(rival for rival in rivals if (index - rival).lo < 0), index]
         if len(rivals) > _MAX_RIVALS:
-            rivals = [maximum(rivals[0], _tournament(rivals[1:]))]  # the first is the deepest
-    return rivals
-
-
-def _tournament(indices: Sequence[Index]) -> Index:
-    """The maximum, nested evenly. A chain for a whole network is too deep to print or evaluate."""
-    half = len(indices) // 2
-    return maximum(_tournament(indices[:half]), _tournament(indices[half:])) if half else indices[0]
+            merged, rivals = merged + rivals, []
+    return [extreme(Kind.MAX, merged), *rivals] if merged else rivals

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeAlias
 
 from codegen.grid import Grid
-from schedules.loops import MAX_UNROLL, MAX_VECTOR, LoopKind
+from schedules.loops import MAX_VECTOR, LoopKind
 from schedules.stage import Stage
 from te import node
 from te.dtypes import DType
 from te.index import ONE, Atom, Index, Var
+from te.limits import MAX_UNROLL
 from te.node import Node, Op
 
 NO_OFFSET = node.index(0)

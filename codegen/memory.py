@@ -12,7 +12,7 @@ from codegen import ir
 from codegen.arena import pack
 from codegen.ir import Allocate, Buffer, Kernel, Program
 from schedules.machine import CACHE_LINE
-from te.index import ZERO, Index, maximum
+from te.index import ZERO, Index, Kind, extreme
 from te.node import Op
 
 _GROUP_STACK_BYTES = 256 * 1024  # a CPU device runs a whole work-group on one thread's stack
@@ -63,6 +63,7 @@ def place_scratch(plan: Plan, kernel: Kernel, stack_bytes: int) -> None:
         else:
             plan.scratch[buffer] = offset
             offset += aligned_bytes(buffer)
-    if offset not in plan.scratch_of.values():  # or the formula would deepen with every layer
-        plan.scratch_bytes = maximum(plan.scratch_bytes, offset)
+    is_new = offset not in plan.scratch_of.values()
     plan.scratch_of[kernel] = offset
+    if is_new:
+        plan.scratch_bytes = extreme(Kind.MAX, plan.scratch_of.values())

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from te import dtypes
-from te.dtypes import BOOL, DType
+from te.dtypes import DType
 
 _LIBRARY_NAMES = {"power": "pow", "arctan2": "atan2"} | {
     f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh")
@@ -24,11 +24,10 @@ class Type(NamedTuple):
 
     @property
     def element(self) -> str:
-        if self.dtype == BOOL:
-            return "int"
-        if dtypes.is_half(self.dtype):
-            return "uint16_t"
-        return {"float32": "float", "float64": "double"}.get(self.dtype.name, f"{self.dtype}_t")
+        kind, size = self.dtype.kind, self.dtype.itemsize  # a dtype's name is slow to get
+        if kind in "iu":
+            return f"{'u' * (kind == 'u')}int{size * 8}_t"
+        return {1: "int", 2: "uint16_t", 4: "float", 8: "double"}[size]  # a bool, or a float
 
     @property
     def bytes(self) -> int:

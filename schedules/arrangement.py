@@ -11,7 +11,6 @@ import numpy as np
 
 from schedules.bindings import NAMES, Binding
 from schedules.loops import (
-    MAX_UNROLL,
     MAX_VECTOR,
     Fuse,
     LoopAxis,
@@ -25,6 +24,7 @@ from schedules.trace import Trace, is_integer, primitive
 from te.errors import ScheduleError
 from te.expr import Axis, Size, as_index
 from te.index import MAX_SIZE, Index, Var, product
+from te.limits import MAX_UNROLL
 from te.node import Node
 from te.tensor import reduce_axes
 

@@ -10,7 +10,6 @@ from te.expr import Axis
 from te.index import Index, Var, minimum, product, row_major, unravel
 from te.ranges import proves
 
-MAX_UNROLL = 1024  # copies of a stage's body
 MAX_VECTOR = 256  # lanes of a vectorized loop that is still held in registers
 
 

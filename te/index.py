@@ -11,16 +11,15 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import IntEnum
 from functools import lru_cache, reduce
 from typing import Any
-from weakref import WeakValueDictionary
 
-from te.interning import intern
+from te.interning import Table
+from te.limits import MAX_SIZE as MAX_SIZE
 
-MAX_SIZE = 2**48  # no run-time size is larger, which keeps every bound a finite integer
-
+NO_VARS: frozenset[Var] = frozenset()
 
 # Loop nests do the same arithmetic over and over. This also keeps recent indices interned.
 remember = lru_cache(maxsize=8192)
@@ -38,12 +37,14 @@ class Kind(IntEnum):
 class Atom:
     """A part of an index that cannot be written as a sum."""
 
-    __slots__ = ("__weakref__", "args", "hi", "key", "kind", "lo", "vars")
+    __slots__ = ("__weakref__", "args", "depth", "hi", "key", "kind", "lo", "vars", "weight")
     kind: Kind
     args: tuple[Index, ...]
     lo: int
     hi: int
     vars: frozenset[Var]
+    depth: int
+    weight: int
     key: tuple[Any, ...]  # orders terms by structure, so generated code is reproducible
 
     @property
@@ -61,6 +62,7 @@ class Var(Atom):
         self.name, self.is_size = name, stop is None
         self.start, self.stop = Index.of(start), Index.of(MAX_SIZE if stop is None else stop)
         self.kind, self.args, self.vars = Kind.VAR, (), frozenset((self,))
+        self.depth = self.weight = 0
         self.lo = self.start.lo
         self.hi = max(self.lo, self.stop.hi - 1)
         self.key = (Kind.VAR, next(self._serials))
@@ -87,12 +89,14 @@ Terms = tuple[tuple[Atom, int], ...]
 class Index:
     """`const + sum(coefficient * atom for atom, coefficient in terms)`, within `lo..hi`."""
 
-    __slots__ = ("__weakref__", "const", "hi", "key", "lo", "terms", "vars")
+    __slots__ = ("__weakref__", "const", "depth", "hi", "key", "lo", "terms", "vars", "weight")
     terms: Terms
     const: int
     lo: int
     hi: int
     vars: frozenset[Var]
+    depth: int  # of the atoms inside each other, apart from variables
+    weight: int  # how many of those there are when it is written out
     key: tuple[Any, ...]
 
     @staticmethod
@@ -146,12 +150,15 @@ class Index:
     def ceildiv(self, divisor: Index | int) -> Index:
         return (self + divisor - 1) // divisor
 
-    def atoms(self) -> Iterator[Atom]:
-        """Every atom at any depth, inner ones first."""
+    @remember
+    def atoms(self) -> Collection[Atom]:
+        """Every atom at any depth, once, inner ones first."""
+        found: dict[Atom, None] = {}
         for atom, _ in self.terms:
             for arg in atom.args:
-                yield from arg.atoms()
-            yield atom
+                found.update(dict.fromkeys(arg.atoms()))
+            found[atom] = None
+        return found.keys()
 
     @remember
     def slope(self, atom: Atom) -> Index | None:
@@ -230,6 +237,14 @@ def maximum(a: Index | int, b: Index | int) -> Index:
     return _extreme(Kind.MAX, Index.of(a), Index.of(b))
 
 
+def extreme(kind: Kind, indices: Iterable[Index]) -> Index:
+    """The minimum or maximum of many, nested evenly. A chain would be too deep to print."""
+    level = list(dict.fromkeys(indices))
+    while level[1:]:
+        level = [rebuild(kind, level[n : n + 2]) for n in range(0, len(level), 2)]
+    return level[0]
+
+
 def product(factors: Iterable[Index]) -> Index:
     return reduce(operator.mul, factors, ONE)
 
@@ -257,22 +272,25 @@ def unravel(offset: Index, shape: Iterable[Index]) -> list[Index]:
     return [offset, *reversed(position)] if extents else []
 
 
-_INDICES: WeakValueDictionary[tuple[Terms, int], Index] = WeakValueDictionary()
-_ATOMS: WeakValueDictionary[tuple[Kind, tuple[Index, ...]], Atom] = WeakValueDictionary()
+_INDICES = Table[tuple[Terms, int], Index]()
+_ATOMS = Table[tuple[Kind, tuple[Index, ...]], Atom]()
 
 
 def _intern(terms: Terms, const: int) -> Index:
     index = _INDICES.get((terms, const))
     if index is None:
         index = Index()
-        index.terms, index.const, index.vars = terms, const, frozenset()
+        index.terms, index.const, index.vars = terms, const, NO_VARS
+        index.depth = index.weight = 0
         index.lo = index.hi = const
         for atom, scale in terms:
             index.lo += scale * (atom.lo if scale > 0 else atom.hi)
             index.hi += scale * (atom.hi if scale > 0 else atom.lo)
             index.vars |= atom.vars
+            if atom.args:
+                index.depth, index.weight = max(index.depth, atom.depth), index.weight + atom.weight
         index.key = (tuple((atom.key, scale) for atom, scale in terms), const)
-        index = intern(_INDICES, (terms, const), index)
+        index = _INDICES.add((terms, const), index)
     return index
 
 
@@ -282,8 +300,10 @@ def _atom(kind: Kind, args: tuple[Index, ...], lo: int, hi: int) -> Atom:
         atom = Atom()
         atom.kind, atom.args, atom.lo, atom.hi = kind, args, lo, hi
         atom.vars = frozenset().union(*(arg.vars for arg in args))
+        atom.depth = 1 + max(arg.depth for arg in args)
+        atom.weight = 1 + sum(arg.weight for arg in args)
         atom.key = (kind, *(arg.key for arg in args))
-        atom = intern(_ATOMS, (kind, args), atom)
+        atom = _ATOMS.add((kind, args), atom)
     return atom
 
 

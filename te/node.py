@@ -12,14 +12,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum, auto
 from functools import reduce
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
 from te import dtypes
 from te.dtypes import BOOL, INT64, DType
-from te.index import Index, Var, remember
-from te.interning import intern
+from te.index import NO_VARS, Index, Var, remember
+from te.interning import Table
 
 
 class Op(StrEnum):
@@ -103,11 +102,15 @@ class Node:
         """The same operation on other operands, simplified."""
         if tuple(args) == self.args:
             return self
-        fixed_width = self.op in (Op.LOAD, Op.VECTOR, Op.SHUFFLE, Op.ANY)
+        fixed_width = self.op in _OF_FIXED_WIDTH
         return make(self.op, self.dtype, args, self.attr, self.lanes if fixed_width else None)
 
 
-_NODES: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+_NODES = Table[tuple[Any, ...], Node]()
+# Looking up a member of an enum is slow, and these are for the compiler's innermost loops.
+_LOAD, _BINDERS = Op.LOAD, frozenset((Op.REDUCE, Op.STEPS, Op.LOOP))
+_OF_FIXED_WIDTH = frozenset((Op.LOAD, Op.VECTOR, Op.SHUFFLE, Op.ANY))
+_WITH_RULES = frozenset((Op.LOAD, Op.CHECK, Op.SELECT, Op.CAST, Op.AND, Op.OR, Op.NOT))
 
 
 def make(
@@ -115,24 +118,30 @@ def make(
 ) -> Node:
     """The node for an operation, or a simpler one with exactly the same value."""
     args = tuple(args)
-    if args and (simpler := _simplify(op, dtype, args, attr)):
+    may_simplify = args and (op in _WITH_RULES or not (args[0].args or args[-1].args))
+    if may_simplify and (simpler := _simplify(op, dtype, args, attr)):
         return simpler
-    lanes = lanes or (max([arg.lanes for arg in args]) if args else 1)
+    if not lanes:
+        lanes = 1
+        for arg in args:
+            if arg.lanes > lanes:
+                lanes = arg.lanes
     # The table must not keep operands alive, or each collection would free just one tensor of a
     # graph. Their ids are safe to use, since the node keeps them.
-    key = (op, dtype, id(attr) if op is Op.LOAD else attr, lanes, *map(id, args))
+    key = (op, dtype, id(attr) if op is _LOAD else attr, lanes, *map(id, args))
     node = _NODES.get(key)
     if node is None:
         node = Node()
         node.op, node.dtype, node.args, node.attr, node.lanes = op, dtype, args, attr, lanes
-        node.vars = attr.vars if isinstance(attr, Index) else frozenset()
+        node.vars = attr.vars if isinstance(attr, Index) else NO_VARS
         for arg in args:
-            node.vars = node.vars | arg.vars if node.vars else arg.vars
-        if op in (Op.REDUCE, Op.STEPS, Op.LOOP):
+            if not arg.vars <= node.vars:
+                node.vars = node.vars | arg.vars if node.vars else arg.vars
+        if op in _BINDERS:
             axes = (attr,) if op is Op.LOOP else attr.axes
             sizes = (size for axis in axes for size in axis.start.vars | axis.stop.vars)
             node.vars = node.vars.difference(axes).union(sizes)
-        node = intern(_NODES, key, node)
+        node = _NODES.add(key, node)
     return node
 
 
@@ -226,7 +235,7 @@ def walk(*roots: Node, skip: Callable[[Node], bool] | None = None) -> Iterator[N
 
 
 def loads(*roots: Node) -> list[Node]:
-    return [node for node in walk(*roots) if node.op is Op.LOAD]
+    return [node for node in walk(*roots) if node.op is _LOAD]
 
 
 def is_short_index(node: Node) -> bool:
@@ -248,7 +257,7 @@ def computed(*roots: Node, skip: Callable[[Node], bool] | None = None) -> Iterat
             seen.add(node)
             yield node
             if not is_short_index(node):
-                pending += node.args[:1] if node.op is Op.LOAD else node.args
+                pending += node.args[:1] if node.op is _LOAD else node.args
 
 
 def rewrite(root: Node, rule: Callable[[Node], Node], done: dict[Node, Node] | None = None) -> Node:
@@ -270,9 +279,12 @@ def map_index(node: Node, change: Callable[[Index], Index]) -> Node:
     return nonneg(change(node.attr)) if node.op is Op.NONNEG else node
 
 
-def substitute(root: Node, values: Mapping[Var, Index]) -> Node:
-    done: dict[Node, Node] = {}
-    for node in walk(root, skip=lambda node: node.vars.isdisjoint(values)):
+def substitute(
+    root: Node, values: Mapping[Var, Index], known: dict[Node, Node] | None = None
+) -> Node:
+    """`known` holds, and gains, results for the same `values`."""
+    done = {} if known is None else known
+    for node in walk(root, skip=lambda node: node in done or node.vars.isdisjoint(values)):
         rebuilt = node.with_args([done.get(arg, arg) for arg in node.args])
         done[node] = rebuilt if node.args else map_index(node, lambda i: i.substitute(values))
     return done.get(root, root)

@@ -8,6 +8,7 @@ from te import node
 from te.bounds import doubtful_parts
 from te.errors import DeclarationError
 from te.index import ONE, Var
+from te.limits import MAX_FORMULA
 from te.node import Node, Op
 from te.reach import reach
 from te.tensor import Compute, Memory, Requirement, Tensor
@@ -21,7 +22,13 @@ class Stager:
         self.reductions: dict[tuple[Node, tuple[Var, ...]], Compute] = {}
 
     def tensor(self, body: Node) -> Tensor:
-        inner = [part for part in node.walk(body) if part.op is Op.REDUCE and part is not body]
+        parts = list(node.walk(body))
+        if len(parts) > MAX_FORMULA:
+            raise DeclarationError(
+                f"the formula of {self.name!r} is past the limit of {MAX_FORMULA:,} operations; "
+                "split it into several tensors, or write what repeats as a reduction or a te.scan"
+            )
+        inner = [part for part in parts if part.op is Op.REDUCE and part is not body]
         body = self._hoist_all(body, inner, node.TRUE)
         if body.op is Op.REDUCE:
             return self._reduce(self.name, self.axes, body)

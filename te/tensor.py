@@ -12,9 +12,10 @@ import numpy as np
 
 from te import dtypes, node
 from te.dtypes import BOOL, INT64, Array, DType
-from te.errors import ArgumentError, BoundsError, DTypeError
+from te.errors import ArgumentError, BoundsError, DeclarationError, DTypeError
 from te.expr import Axis, Expr, Operators, Size, as_expr, as_index, as_size, operate
 from te.index import Index, Var
+from te.limits import MAX_OPERATIONS
 from te.node import Node, Op
 from te.text import show_shape
 
@@ -287,6 +288,11 @@ def operations(outputs: Iterable[Tensor]) -> list[Operation]:
         op, expanded = pending.pop()
         if expanded:
             order[op] = None
+            if len(order) > MAX_OPERATIONS:
+                raise DeclarationError(
+                    f"the outputs need more than the limit of {MAX_OPERATIONS:,} operations; "
+                    "build the graph in parts, or write what repeats as a te.scan"
+                )
         elif op not in order:
             pending.append((op, True))
             pending += [(tensor.op, False) for tensor in reversed(op.inputs)]

@@ -81,6 +81,7 @@ class _Lanes:
         roots = [root for s in ir.statements(loop.body) for root in ir.own_nodes(s)]
         self.itemsize = max((t.itemsize for t in ir.value_types(roots, self.var)), default=1)
         self.vectors: dict[Node, Node] = {}
+        self.scalars: list[dict[Node, Node]] = [{} for _ in range(self.used)]
 
     def block(self, block: Block, mask: Node) -> Block:
         """`mask` is the condition, still in terms of the loop, for a lane to run."""
@@ -197,7 +198,7 @@ class _Lanes:
 
     def _at(self, part: Node, lane: int) -> Node:
         """The scalar `part` in one lane, which reads nothing if that lane is not active."""
-        scalar = node.substitute(part, {self.var: Index.of(lane)})
+        scalar = node.substitute(part, {self.var: Index.of(lane)}, self.scalars[lane])
         return node.guarded(scalar, node.nonneg(self.active - 1 - lane) if lane else node.TRUE)
 
     def _any(self, mask: Node) -> Node:

@@ -11,10 +11,11 @@ from schedules.rules.fusion import Use, has_reuse, uses_of
 from schedules.schedule import Schedule
 from schedules.stage import Stage
 from te import node
-from te.index import Kind
+from te.index import Index, Kind
 from te.node import Op
 
 _MAX_NODES = 256  # of a fused formula; a longer chain is cut, which keeps build time linear
+_MAX_INDEX_WEIGHT = 64  # likewise, of the divisions that a chain of views piles up in an index
 _MAX_EPILOGUE = 6  # stages
 _MOVES = frozenset((Op.LOAD, Op.INDEX, Op.NONNEG, Op.CONST, Op.SELECT, Op.CAST, Op.AND, Op.OR))
 _MAX_PIECES = 16  # of a concat that is assembled in place
@@ -74,6 +75,9 @@ def _layer_behind(stage: Stage, depth: int = _MAX_EPILOGUE) -> Stage | None:
 def _can_inline(stage: Stage, uses: Sequence[Use]) -> bool:
     parts = list(node.walk(stage.body))
     if any(index.op is not Op.INDEX for use in uses for index in use.load.args[1:]):
+        return False
+    own = max((part.attr.weight for part in parts if isinstance(part.attr, Index)), default=0)
+    if own and any(x.attr.weight > _MAX_INDEX_WEIGHT for use in uses for x in use.load.args[1:]):
         return False
     if any(part.op is Op.CHECK for part in parts):
         return False  # a bad index is an error wherever it is, even where nothing reads the result

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Mapping
 
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto
 
+from te.limits import MAX_OPERATIONS
 from tensorc.onnx.errors import ModelError
 from tensorc.onnx.ordering import label, subgraphs
 
 MAX_DEPTH = 32  # of subgraphs and functions inside each other
-MAX_NODES = 10**6  # once functions are expanded
 
 
 class Functions:
@@ -19,8 +19,8 @@ class Functions:
     def __init__(self, model: ModelProto):
         self._by_name = {(f.domain, f.name, f.overload): f for f in model.functions}
         self._counts: dict[tuple[str, str, str, int], int] = {}
-        if self._count(model.graph.node, 0) > MAX_NODES:
-            raise ModelError(f"the model expands to more than {MAX_NODES:,} nodes")
+        if self._count(model.graph.node, 0) > MAX_OPERATIONS:
+            raise ModelError(f"the model expands to more than {MAX_OPERATIONS:,} nodes")
 
     def find(self, node: NodeProto) -> FunctionProto | None:
         return self._by_name.get((node.domain, node.op_type, node.overload))
