@@ -25,7 +25,7 @@ def requirements(route: str, dist: Path) -> list[str]:
         return [f"tensorc[{EXTRAS}] @ git+{ROOT.as_uri()}"]
     if not dist.exists():
         # The wheel is made from the sdist, so no leftovers of the clone can get into it.
-        run(sys.executable, "-m", "build", "--quiet", "--outdir", dist, ROOT, cwd=dist.parent)
+        run(sys.executable, "-m", "build", "-qq", "--outdir", dist, ROOT, cwd=dist.parent)
     (wheel,), (sdist,) = dist.glob("*.whl"), dist.glob("*.tar.gz")
     return {
         "wheel": [str(wheel)],

@@ -29,7 +29,7 @@ def never_called(s: tensorc.Schedule, x: te.Tensor) -> None:
     assert_type(s[x], tensorc.Stage)
     tensorc.build([x], x, winograd="no")  # type: ignore[arg-type]
     tensorc.export([x], x, "out", core=2)  # type: ignore[call-arg]
-    tensorc.onnx.load(3)  # type: ignore[arg-type]
+    tensorc.onnx.load("model.onnx", padded="no")  # type: ignore[arg-type]
     tensorc.lower(s)  # type: ignore[attr-defined]
     te.placeholder()  # type: ignore[call-arg]
     ops.conv2d(x, x)  # type: ignore[attr-defined]

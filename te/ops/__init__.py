@@ -1,6 +1,8 @@
 """The operator library. Each operator is declared as tensor expressions, as a user's would be."""
 
 # ruff: noqa: F403
+from typing import TYPE_CHECKING
+
 from te.ops import (
     activations,
     arithmetic,
@@ -98,5 +100,7 @@ FAMILIES = (
     signals,
     sampling,
 )
-__all__ = sorted(name for family in FAMILIES for name in family.__all__)
-globals().update({name: _public(globals()[name]) for name in __all__})
+NAMES = sorted(name for family in FAMILIES for name in family.__all__)
+globals().update({name: _public(globals()[name]) for name in NAMES})
+if not TYPE_CHECKING:  # which would take a computed list for an empty one, and see no operators
+    __all__ = NAMES
