@@ -2,7 +2,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+# The slow tests lie close together, so an idle worker must be able to take another's.
+PYTEST = $(BIN)/python -m pytest -n auto --dist worksteal
 ARGS ?=
+ROUTES ?=
 
 .PHONY: demo test test-system test-operators test-onnx test-install test-all lint bench models resnet clean
 
@@ -10,15 +13,15 @@ demo: $(VENV)/installed-pocl
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest -n auto -m "not system_tools" $(ARGS)
+	$(PYTEST) -m "not system_tools" $(ARGS)
 
 # The tests that need Clang, qemu and the other tools that .ci/run installs.
 test-system: $(VENV)/installed-test
-	$(BIN)/python -m pytest -n auto -m system_tools $(ARGS)
+	$(PYTEST) -m system_tools $(ARGS)
 
 # Every case of every operator, compiled for C and both OpenCL families.
 test-operators: $(VENV)/installed-test
-	TENSORC_TEST_ALL=1 $(BIN)/python -m pytest -n auto tests/operators $(ARGS)
+	TENSORC_TEST_ALL=1 $(PYTEST) tests/operators $(ARGS)
 
 # All of ONNX's own node tests, on both targets.
 test-onnx: $(VENV)/installed-test
@@ -26,13 +29,13 @@ test-onnx: $(VENV)/installed-test
 	$(BIN)/python -m tests.onnx.node_tests --target opencl $(ARGS)
 
 # Installs a wheel, an sdist and a git URL into clean environments, and runs the main job in each.
-# ARGS may choose among wheel, sdist, git and oldest, which takes the dependencies' lower bounds.
+# ROUTES may choose among wheel, sdist, git and oldest, which takes the dependencies' lower bounds.
 test-install: $(VENV)/installed-lint
-	$(BIN)/python -m tools.check_install $(ARGS)
+	$(BIN)/python -m tools.check_install $(ROUTES)
 
 # Whole tables and thousands of fresh random cases. This takes hours.
 test-all: $(VENV)/installed-test
-	TENSORC_TEST_ALL=1 $(BIN)/python -m pytest -n auto --hypothesis-profile=long $(ARGS)
+	TENSORC_TEST_ALL=1 $(PYTEST) --hypothesis-profile=long $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
@@ -56,8 +59,9 @@ clean:
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-# An editable install compiles no bytecode, which would slow every import where Python may not write it.
+# Where Python may not write bytecode, every import would be slow without it. pip would compile on
+# one core, with the packages' own tests, and would leave out an editable install.
 $(VENV)/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable ".[pocl,$*]"
-	$(BIN)/python -m compileall -q te schedules codegen targets tensorc
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[pocl,$*]"
+	$(BIN)/python -m compileall -q -j0 -x 'site-packages/.*/tests/' $(VENV)/lib te schedules codegen targets tensorc
 	touch $@

@@ -3,6 +3,7 @@
 `--hypothesis-profile=long` draws new ones, and takes the big tables whole.
 """
 
+import gc
 import os
 import tempfile
 
@@ -32,6 +33,14 @@ def pytest_configure(config: pytest.Config) -> None:
         config.add_cleanup(folder.cleanup)
         os.environ["TENSORC_CACHE_DIR"] = folder.name
     os.environ.setdefault("POCL_CACHE_DIR", os.path.join(os.environ["TENSORC_CACHE_DIR"], "pocl"))
+    # The workers have a core each, which NumPy's spinning threads would take from each other.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)
+
+
+def pytest_collection_finish() -> None:
+    """Scanning the collected tests for garbage, again and again, took a tenth of a run."""
+    gc.freeze()
 
 
 @pytest.fixture(params=["c", "opencl-cpu", "opencl-gpu"])
