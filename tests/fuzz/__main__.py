@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import signal
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -24,6 +25,7 @@ from tests.fuzz.workers import Job, Workers
 @click.option("--replay", type=click.File(), help="Run and shrink a saved failure again.")
 def main(cases, seed, start, kinds, backends, tries, save, replay):
     """Compile random cases, compare them with the evaluator, and shrink those that fail."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # which ends the workers too
     with closing(Workers()) as workers:
         if replay:
             job = Job(*json.load(replay))

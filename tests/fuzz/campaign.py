@@ -10,7 +10,7 @@ from tests.fuzz.draws import shrink
 from tests.fuzz.workers import Job
 
 COMPILED = {"program": 32, "chain": 38, "family": 15, "body": 2, "indices": 9, "operator": 4}
-READERS = {"schedule": 4, "onnx": 8}
+READERS = {"schedule": 4, "records": 1, "onnx": 8}
 KINDS = COMPILED | READERS  # with their shares
 
 

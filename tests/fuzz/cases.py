@@ -4,8 +4,7 @@ import contextlib
 from functools import partial
 
 import tensorc
-from schedules.knobs import Knobs
-from schedules.rules import apply_defaults
+from tensorc.tuning import spaces
 from tests.fuzz.backends import BACKENDS, random_target
 from tests.fuzz.bodies import random_body
 from tests.fuzz.families import FAMILIES
@@ -17,20 +16,6 @@ from tests.fuzz.steps import take_steps
 from tests.fuzz.subjects import RefusedError, Subject
 from tests.operators.table import all_cases
 from tests.schedules.support import fenced
-
-
-class RandomKnobs(Knobs):
-    """A random point of the tuner's space, near the default or far from it."""
-
-    def __init__(self, random):
-        super().__init__()
-        self.random, self.share = random, random.choice((0.3, 0.6, 1))
-
-    def pick(self, knob):
-        with self.random.part():
-            return (
-                self.random.choice(knob.options) if self.random.chance(self.share) else knob.default
-            )
 
 
 class TableCase(Subject):
@@ -89,16 +74,13 @@ def check(kind, backend, random, note=None):
 
 
 def random_schedule(random, subject, target, way):
-    schedule = tensorc.Schedule(subject.outputs)
     if way == "knobs":
-        with random.part():
-            apply_defaults(
-                schedule, tensorc.machine(target), knobs_for=lambda groups: RandomKnobs(random)
-            )
+        schedule = spaces.random_schedule(subject.outputs, tensorc.machine(target), random)
     elif way == "steps":
-        take_steps(random, schedule, bound=random.chance(0.1 if target == "c" else 0.8))
+        bound = random.chance(0.1 if target == "c" else 0.8)
+        schedule = take_steps(random, tensorc.Schedule(subject.outputs), bound=bound)
     else:
-        take_steps(random, apply_defaults(schedule, tensorc.machine(target)), 4)
+        schedule = take_steps(random, tensorc.default_schedule(subject.outputs, target), 4)
     if random.chance(0.2):
         replayed = tensorc.Schedule.from_json(schedule.to_json(), subject.outputs)
         assert (str(replayed), replayed.to_json()) == (str(schedule), schedule.to_json())

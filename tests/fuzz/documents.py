@@ -1,16 +1,27 @@
 """Damaged JSON. A reader must refuse it, or else make of it a schedule that keeps the meaning."""
 
 import json
+import tempfile
+import warnings
+from datetime import UTC, datetime
+from pathlib import Path
 
 import tensorc
+from schedules.rules import apply_defaults
+from tensorc.tuning.errors import RecordsError, RecordsWarning
+from tensorc.tuning.records import Record
+from tensorc.tuning.spaces import RandomKnobs
+from tensorc.tuning.workloads import cut_kernel
 from tests.fuzz.cases import SUBJECTS, random_schedule
 from tests.fuzz.subjects import RefusedError
+from tests.tuning.support import here
 
 JUNK = (
     *(0, 1, -1, 2, 7, 1000, 2**31, 2**63, -(2**63), 10**30, 0.5, 2.0, float("nan"), float("inf")),
     *(None, True, False, "", "x", "local", "shared", "item.x", "*/", "\ud800", [], {}, [[]]),
     *({"ref": 0}, {"ref": -1}, {"ref": 1.5}, {"sum": [], "plus": 3}),
 )
+_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 def damaged(random, text):
@@ -58,8 +69,7 @@ def _places(holder):
 
 
 def check_schedule(random, note):
-    with random.part():
-        subject = SUBJECTS[random.choice(("program", "chain", "family"))][0](random)
+    subject = _any_subject(random)
     with random.part():
         text = random_schedule(random, subject, "c", random.choice(("steps", "knobs"))).to_json()
     data = damaged(random, text)
@@ -69,5 +79,33 @@ def check_schedule(random, note):
         schedule = tensorc.Schedule.from_json(data, subject.outputs)
     except tensorc.ScheduleError as error:
         raise RefusedError(error) from error
-    if schedule.to_json() != text:
-        subject.check(tensorc.build(subject.inputs, subject.outputs, schedule=schedule))
+    subject.check(tensorc.build(subject.inputs, subject.outputs, schedule=schedule))
+
+
+def check_records(random, note):
+    subject, machine, kernels = _any_subject(random), tensorc.machine(), []
+
+    def knobs_for(groups):
+        kernels.append((cut_kernel(groups, machine, True), RandomKnobs(random, 0.3)))
+        return kernels[-1][1]
+
+    with random.part():
+        apply_defaults(tensorc.Schedule(subject.outputs), machine, knobs_for=knobs_for)
+    chosen = [(cut, {x.name: x.value for x in own.asked.values()}) for cut, own in kernels if cut]
+    records = [Record("winner", cut.workload.key, here(), own, _TIME) for cut, own in chosen]
+    data = damaged(random, "".join(record.to_line() for record in records))
+    if note:
+        note(f"{subject}\n\n{data.decode(errors='replace')}")
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "records.jsonl").write_bytes(data)
+        try:
+            with warnings.catch_warnings(action="ignore", category=RecordsWarning):
+                kernel = tensorc.build(subject.inputs, subject.outputs, records=path)
+        except RecordsError as error:
+            raise RefusedError(error) from error
+    subject.check(kernel)
+
+
+def _any_subject(random):
+    with random.part():
+        return SUBJECTS[random.choice(("program", "chain", "family"))][0](random)

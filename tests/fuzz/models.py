@@ -35,11 +35,11 @@ def _seeds():
 class Mutant:
     """A model and its arrays. Each method in `CHANGES` alters them, into something valid or not."""
 
-    CHANGES = (
-        *("make_constant", "open_size", "resize", "retype", "change_values", "change_opset"),
-        *("change_attribute", "change_attribute", "add_attribute", "add_attribute", "follow"),
-        *("drop_attribute", "rewire", "rename", "change_outputs"),
-    )
+    CHANGES = {  # noqa: RUF012
+        "make_constant": 3, "open_size": 3, "resize": 5, "retype": 3, "change_values": 4,
+        "change_opset": 2, "change_attribute": 5, "add_attribute": 5, "drop_attribute": 1,
+        "follow": 1, "rewire": 1, "rename": 0.5, "change_outputs": 0.5,
+    }  # fmt: skip
 
     def __init__(self, random):
         self.random, self.pick = random, random.choice
@@ -49,7 +49,8 @@ class Mutant:
         self.opset = next(x for x in self.model.opset_import if x.domain in ("", "ai.onnx"))
         self.opset.version = min(self.opset.version, self.pick((23, 23, 23, 99)))
         for _ in random.parts(1, 3):
-            getattr(self, self.pick(self.CHANGES))(self.pick(self.graph.node))
+            (change,) = random.choices(list(self.CHANGES), list(self.CHANGES.values()))
+            getattr(self, change)(self.pick(self.graph.node))
         for output in self.graph.output:
             output.ClearField("type")
         self.graph.ClearField("value_info")
@@ -174,7 +175,7 @@ def _words(operator, name):
 
 def check_model(random, note):
     mutant = Mutant(random)
-    data, is_damaged = mutant.model.SerializeToString(), random.chance(0.15)
+    data, is_damaged = mutant.model.SerializeToString(), random.chance(0.1)
     data = damaged_bytes(random, data) if is_damaged else data
     if note:
         note(f"{onnx.printer.to_text(mutant.model)}\n{mutant.arrays}" + f"\n{data}" * is_damaged)
@@ -183,7 +184,9 @@ def check_model(random, note):
     except (tensorc.Error, MemoryError) as error:
         raise RefusedError(error) from error
     theirs = _apart(_valid_outputs, data, mutant.arrays)
-    if theirs is None or _agree(ours, theirs):
+    if theirs is None:
+        raise RefusedError("ONNX Runtime does not take the model")
+    if _agree(ours, theirs):
         return
     # No oracle is always right, so ONNX's own evaluator must take ONNX Runtime's side.
     second = _apart(_reference_outputs, data, mutant.arrays)

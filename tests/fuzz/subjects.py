@@ -17,7 +17,7 @@ _EXACT_FUNCTIONS = {"floor", "ceil", "trunc", "rint", "sqrt", "fmod"}
 
 
 class RefusedError(Exception):
-    """tensorc turned the case down, as it may."""
+    """tensorc turned the case down, as it may, or no oracle can judge it."""
 
 
 class Subject:

@@ -21,7 +21,7 @@ SLICE = {
     "opencl-gpu": {"program": 7, "chain": 4, "family": 5},
 }
 WITH_TOOLS = {"gcc": 4, "gcc-O0": 2, "clang": 8, "tcc": 8, "sanitizers": 8, "oclgrind": 20}
-READ = {"schedule": 40, "onnx": 100}
+READ = {"schedule": 30, "records": 8, "onnx": 100}
 
 
 @pytest.mark.parametrize(

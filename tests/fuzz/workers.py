@@ -186,5 +186,7 @@ def _check(job, random, note):
         models.check_model(random, note)
     elif job.kind == "schedule":
         documents.check_schedule(random, note)
+    elif job.kind == "records":
+        documents.check_records(random, note)
     else:
         cases.check(job.kind, job.backend, random, note)
