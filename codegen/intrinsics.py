@@ -2,6 +2,9 @@
 
 Built-ins are used directly because <immintrin.h> takes half a second to compile. Clang finds most
 of these instructions from the portable form, and keeps only the built-ins for masks stable.
+
+Dot products of bytes are inline assembly. Their built-ins are renamed from version to version, and
+need options that an older compiler refuses, where this way it can take a slower form.
 """
 
 from __future__ import annotations
@@ -31,6 +34,12 @@ def shortcuts(machine: Machine, helper: Helper) -> dict[str, str]:
     """Expressions for a helper, each under the preprocessor's condition for using it."""
     if helper.operation == "dot_pairs":
         return _dot_pairs(machine, helper.result)
+    if helper.operation == "dot_small_bytes" and not machine.dot_product:
+        return _dot_small_bytes(machine, helper.result)
+    if helper.operation in ("dot_mixed_bytes", "dot_small_bytes"):
+        return _dot_mixed_bytes(machine, helper.result)
+    if helper.operation == "dot_signed_bytes":
+        return _dot_signed_bytes(machine, helper.result)
     if machine.isa in _X86 and helper.operation in ("widen", "narrow"):
         return _convert_float16(machine, helper.operands[0], helper.result)
     if machine.isa in _X86 and helper.operation == "resize":
@@ -103,6 +112,74 @@ def _dot_pairs(machine: Machine, type: Type) -> dict[str, str]:
     operands = f"({halves})a, ({halves})b"
     masked = {f"{present} && {_GCC}": f"{name}_mask({operands}, a, -1)"} if type.bytes == 64 else {}
     return masked | {present: f"{name}({operands})"}
+
+
+def _dot_small_bytes(machine: Machine, type: Type) -> dict[str, str]:
+    """The first instruction saturates at the limits of int16, which small bytes never reach."""
+    if machine.isa not in _X86 or not _is_register(machine, type):
+        return {}
+    octets, halves = (_vector(element, type.bytes) for element in ("char", "short"))
+    ones = f"({halves})(({type}){{0}} + 0x10001)"
+
+    def form(suffix: str = "", *masks: str) -> str:
+        name, rest = f"{type.bytes * 8}{suffix}", masks or ("", "")
+        pairs = f"__builtin_ia32_pmaddubsw{name}(({octets})a, ({octets})b{rest[0]})"
+        words = f"({type.unsigned})__builtin_ia32_pmaddwd{name}({pairs}, {ones}{rest[1]})"
+        return f"({type})(({type.unsigned})c + {words})"
+
+    masked = {_GCC: form("_mask", f", ({halves})a, -1", ", a, -1")} if type.bytes == 64 else {}
+    return masked | {"defined(__AVX2__)": form()}
+
+
+def _dot_mixed_bytes(machine: Machine, type: Type) -> dict[str, str]:
+    if machine.isa not in _X86 or not machine.dot_product or not _is_register(machine, type):
+        return {}
+    prefix, kind, known = (
+        ("", "v", _since(8, 7)) if machine.isa == "avx512" else ("%{vex%} ", "x", _since(11, 12))
+    )
+    text = prefix + "vpdpbusd {%2, %1, %0|%0, %1, %2}"  # in AT&T's order, or in Intel's
+    return {known: _block(f'__asm__("{text}" : "+{kind}"(c) : "{kind}"(a), "{kind}"(b));')}
+
+
+def _dot_signed_bytes(machine: Machine, type: Type) -> dict[str, str]:
+    if machine.isa != "neon" or not _is_register(machine, type):
+        return {}
+    plain = _block(
+        "/* The first two bytes of each word go to the low half, and the rest to the high one. */",
+        f"const {type} order = {{0x05040100, 0x0d0c0908, 0x07060302, 0x0f0e0b0a}};",
+        *(
+            f'__asm__("tbl %0.16b, {{%1.16b}}, %2.16b" : "=w"({x}) : "w"({x}), "w"(order));'
+            for x in "ab"
+        ),
+        f"{type} low, high; /* volatile, or the loads of a whole tile would be moved ahead */",
+        r'__asm__ volatile("smull %1.8h, %3.8b, %4.8b\n\tsmull2 %2.8h, %3.16b, %4.16b\n\t"',
+        r'                 "sadalp %0.4s, %1.8h\n\tsadalp %0.4s, %2.8h"',
+        '                 : "+w"(c), "=&w"(low), "=&w"(high) : "w"(a), "w"(b));',
+    )
+    operands = ': "+w"(c) : "w"(a), "w"(b));'
+    dots = {
+        "defined(__ARM_FEATURE_DOTPROD)": _block(
+            f'__asm__("sdot %0.4s, %1.16b, %2.16b" {operands}'
+        ),
+        "defined(__ELF__)": _block(
+            "/* The same sdot, encoded here for an assembler that has not been told of it. */",
+            rf'__asm__(".irp n,{",".join(map(str, range(32)))}\n\t"',
+            r'        ".set .Ltc_v\\n, \\n\n\t.endr\n\t"',
+            '        ".inst 0x4e809400 | .Ltc_%0 | (.Ltc_%1 << 5) | (.Ltc_%2 << 16)"',
+            f"        {operands}",
+        ),
+    }
+    return (dots if machine.dot_product else {}) | {"defined(__aarch64__)": plain}
+
+
+def _since(gcc: int, clang: int) -> str:
+    """The condition that the compiler is at least as new as one of these."""
+    return f"__GNUC__ >= {gcc} || ({_CLANG} && __clang_major__ >= {clang})"
+
+
+def _block(*statements: str) -> str:
+    """An expression for the value that `c` has after these."""
+    return "\n        ".join(("__extension__({", *statements, "c;")) + "\n    })"
 
 
 def _convert_float16(machine: Machine, source: Type, target: Type) -> dict[str, str]:

@@ -6,9 +6,20 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from schedules.caching import by_window
-from te import node
+from te import dtypes, node
+from te.dtypes import UINT8
 from te.index import Index, Var
 from te.node import Node, Op
+
+INT8, INT16 = (dtypes.integer(size, signed=True) for size in (1, 2))
+# What the two words of each dot product hold.
+WORDS = {
+    "pairs": (INT16, INT16),
+    "mixed_bytes": (UINT8, INT8),
+    "signed_bytes": (INT8, INT8),
+    "small_bytes": (UINT8, INT8),
+}
+_DOTS = [f"dot_{form}" for form in WORDS]
 
 
 class Window(NamedTuple):
@@ -30,7 +41,7 @@ def factors(body: Node) -> tuple[Node, Node] | None:
     value = body.args[1]
     while value.op is not Op.LOAD and len(set(value.args)) == 1:
         value = value.args[0]
-    is_binary = value.op in node.ARITHMETIC or (value.op, value.attr) == (Op.CALL, "dot_pairs")
+    is_binary = value.op in node.ARITHMETIC or (value.op is Op.CALL and value.attr in _DOTS)
     if not is_binary or not all(map(node.loads, value.args)):
         return None
     return value.args[0], value.args[1]

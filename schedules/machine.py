@@ -23,7 +23,7 @@ class WorkGroups:
 
 @dataclass(frozen=True)
 class Machine:
-    isa: str  # a key of INSTRUCTION_SETS, or "opencl"
+    isa: str  # that of one of INSTRUCTION_SETS, or "opencl"
     vector_bytes: int
     registers: int  # vector registers
     l1_bytes: int = 32 * 1024  # data caches, for each core
@@ -33,6 +33,12 @@ class Machine:
     has_vectors: bool = True  # without them, the registers each hold one number
     stack_bytes: int = 24 * 1024  # for all of a kernel's buffers, since a thread may have little
     handover_cycles: int = 8000  # less work costs more to hand to another thread than that saves
+    dot_product: str = ""  # the extension of `isa` that sums four products of bytes in each lane
+
+    @property
+    def name(self) -> str:
+        """Its key in INSTRUCTION_SETS."""
+        return self.dot_product or self.isa
 
     @property
     def has_fma(self) -> bool:
@@ -49,10 +55,13 @@ class Machine:
 
 
 INSTRUCTION_SETS = {
-    machine.isa: machine
+    machine.name: machine
     for machine in (
+        Machine("avx512", vector_bytes=64, registers=32, dot_product="avx512vnni"),
         Machine("avx512", vector_bytes=64, registers=32),
+        Machine("avx2", vector_bytes=32, registers=16, dot_product="avxvnni"),
         Machine("avx2", vector_bytes=32, registers=16),
+        Machine("neon", vector_bytes=16, registers=32, dot_product="dotprod"),
         Machine("neon", vector_bytes=16, registers=32),
         Machine("portable", vector_bytes=16, registers=16),
         Machine("riscv64", vector_bytes=8, registers=32, has_vectors=False),

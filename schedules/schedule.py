@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from schedules import caching, factoring, variants
+from schedules import caching, factoring, variants, words
 from schedules.assembly import Part
 from schedules.listing import listing
 from schedules.program_stage import ProgramStage
@@ -122,6 +122,16 @@ class Schedule:
     def winograd(self, tensor: Tensor, tile: int = 4) -> Transformed:
         """Compute a 3×3 convolution in Winograd's form, `tile` × `tile` outputs at a time."""
         return transform(self[tensor], tile)
+
+    @primitive
+    def pack_terms(self, tensor: Tensor, form: str = "pairs") -> words.Packed:
+        """Compute a sum of products of small integers on int32 words that hold several terms.
+
+        A word has two int16 in the form "pairs", and four int8 in "signed_bytes". In "mixed_bytes"
+        one factor's are uint8, and in "small_bytes" the other's are also known to be within ±64.
+        The reduce loops start afresh.
+        """
+        return words.pack_terms(self[tensor], form)
 
     @primitive
     def specialize(self, tensors: Sequence[Tensor], axis: Axis, at_most: int) -> list[Tensor]:

@@ -11,6 +11,8 @@ from te.errors import DeclarationError, DTypeError
 from te.expr import Expr, Value, all_weak, as_condition, as_expr, call, operate, promote
 from te.node import Op
 
+SMALL_BYTE = 64  # two products of a uint8 and an int8 up to this size add up within int16
+
 
 def const(value: float, dtype: Any) -> Expr:
     """A number of exactly this type."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -81,13 +82,18 @@ def _integer_power(base: Array, exponent: Array) -> Array:
     return np.where(negative & (base != 1) & (base != -1), 0, result)
 
 
-def _dot_pairs(a: Array, b: Array) -> Any:
-    return a.astype(np.int16).astype(a.dtype) * b.astype(np.int16) + (a >> 16) * (b >> 16)
+def _dot(first: Any, second: Any, a: Array, b: Array) -> Any:
+    """The dot product of the values of two narrow types that `a` and `b` are made of."""
+    shifts = range(0, 32, 8 * np.dtype(first).itemsize)
+    return sum((a >> n).astype(first).astype(a.dtype) * (b >> n).astype(second) for n in shifts)
 
 
 _INTEGER_FUNCTIONS: dict[str, Callable[[Array, Array], Any]] = {
     "power": _integer_power,
-    "dot_pairs": _dot_pairs,
+    "dot_pairs": partial(_dot, np.int16, np.int16),
+    "dot_mixed_bytes": partial(_dot, np.uint8, np.int8),
+    "dot_small_bytes": partial(_dot, np.uint8, np.int8),
+    "dot_signed_bytes": partial(_dot, np.int8, np.int8),
 }
 _FUNCTIONS: dict[str, Callable[..., Any]] = {
     "erfc": np.vectorize(math.erfc, otypes=[FLOAT64]),

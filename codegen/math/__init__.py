@@ -37,7 +37,9 @@ def _by_name(*formulas: Formula) -> dict[str, Formula]:
     return {formula.__name__: formula for formula in formulas}
 
 
-_OF_INTEGERS = _by_name(integers.power, integers.dot_pairs)
+_OF_INTEGERS = {"dot_small_bytes": integers.dot_mixed_bytes} | _by_name(
+    integers.power, integers.dot_pairs, integers.dot_mixed_bytes, integers.dot_signed_bytes
+)
 _OF_FLOATS = {"exact_fma": emulated_fma} | _by_name(
     *(exp, exp_nonpositive, exp2, expm1, sigmoid, sinh, cosh, tanh, erf, erfc),
     *(log, log2, log10, log1p, arcsinh, arccosh, arctanh, power),

@@ -16,6 +16,8 @@ from te.dtypes import BOOL, FLOAT32, FLOAT64, INT32, DType
 from te.node import Node, Op
 
 _CALLED = frozenset((Op.FLOORDIV, Op.MOD, Op.ABS, Op.MIN, Op.MAX, Op.SHL, Op.SHR))
+# Their instructions add to a total, which becomes a third operand.
+_ACCUMULATING = ("dot_mixed_bytes", "dot_signed_bytes", "dot_small_bytes")
 _COMPARISONS_OF_CONDITIONS = {
     Op.NE: (Op.XOR, False),
     Op.EQ: (Op.XOR, True),
@@ -33,6 +35,11 @@ def expand(part: Node) -> Node:
     args = part.args
     if part.op is Op.CAST:
         return _convert(args[0], part.dtype)
+    if part.op is Op.CALL and part.attr in _ACCUMULATING and not args[2:]:
+        return call(part.attr, *args, node.const(0, INT32))
+    adds_call = part.op is Op.ADD and args[1].op is Op.CALL
+    if adds_call and args[1].attr in _ACCUMULATING and args[1].args[2].value == 0:
+        return call(args[1].attr, *args[1].args[:2], args[0])
     if part.op is Op.SHUFFLE and args[0] is args[1] and args[0].lanes == 1:
         return args[0]  # its vector has turned out to be a constant
     if part.op is Op.SELECT and part.dtype == BOOL:

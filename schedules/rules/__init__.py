@@ -15,6 +15,7 @@ from schedules.program_stage import ProgramStage
 from schedules.rules import bands, contraction, gpu, rows, windows, winograd
 from schedules.rules.fusion import Group, find_groups
 from schedules.rules.inlining import inline_stages, merge_repeats
+from schedules.rules.integer_products import pack_products, with_temporaries
 from schedules.rules.layouts import inherit_layout, join_merged_axes
 from schedules.rules.maps import schedule_map
 from schedules.rules.programs import schedule_program
@@ -31,6 +32,7 @@ def apply_defaults(
     knobs_for: Callable[[Sequence[Group]], Knobs] = lambda groups: Knobs(),
 ) -> Schedule:
     """`knobs_for` is given the groups of each kernel, just before they are scheduled."""
+    pack_products(schedule, machine)
     merge_repeats(schedule)
     inline_stages(schedule)
     groups = find_groups(schedule)
@@ -48,7 +50,7 @@ def schedule_kernel(
     groups: Sequence[Group], machine: Machine, winograd: bool, knobs: Knobs
 ) -> None:
     """Schedule one group, or those of a chain that `bands` has found."""
-    group, machine = groups[-1], _with_knobs(machine, knobs)
+    group, machine = groups[-1], with_temporaries(groups, _with_knobs(machine, knobs))
     if groups[1:]:
         (chain,) = bands.find_chains(groups)
         bands.schedule_chain(chain, machine, knobs)

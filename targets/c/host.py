@@ -14,6 +14,7 @@ from targets.c.toolchain import ISA_FEATURES
 from te.errors import SettingError
 
 MAX_THREADS = 1024
+_DOT_PRODUCT_FLAGS = {"avx512vnni": "avx512_vnni", "avxvnni": "avx_vnni", "dotprod": "asimddp"}
 
 
 def machine() -> Machine:
@@ -36,11 +37,21 @@ def num_threads() -> int:
 
 @cache
 def instruction_sets() -> list[str]:
-    if platform.machine() in ("aarch64", "arm64"):
-        return ["neon", "portable"]
-    lines = _read(Path("/proc/cpuinfo")).splitlines()
-    flags = set(next((line for line in lines if line.startswith("flags")), "").split())
-    return [isa for isa, needed in ISA_FEATURES.items() if flags.issuperset(needed)] + ["portable"]
+    return supported(platform.machine(), _read(Path("/proc/cpuinfo")))
+
+
+def supported(architecture: str, cpuinfo: str) -> list[str]:
+    """The instruction sets that every core of such a computer runs, best first."""
+    lines = (line for line in cpuinfo.splitlines() if line.startswith(("flags", "Features")))
+    cores = [set(line.split()) for line in lines]
+    flags = set.intersection(*cores) if cores else set()
+    bases = [isa for isa, needed in ISA_FEATURES.items() if flags.issuperset(needed)]
+    bases += ["neon"] * (architecture in ("aarch64", "arm64"))
+    return [
+        name
+        for name, x in INSTRUCTION_SETS.items()
+        if x.isa in bases and (not x.dot_product or _DOT_PRODUCT_FLAGS[x.dot_product] in flags)
+    ] + ["portable"]
 
 
 @cache

@@ -39,8 +39,8 @@ _TUNING = {
     "avx2": ("-mtune=haswell",),
 }
 ISA_FLAGS = {
-    isa: (*(f"-m{feature}" for feature in ISA_FEATURES.get(isa, ())), *_TUNING.get(isa, ()))
-    for isa in INSTRUCTION_SETS
+    name: (*(f"-m{feature}" for feature in ISA_FEATURES.get(x.isa, ())), *_TUNING.get(x.isa, ()))
+    for name, x in INSTRUCTION_SETS.items()
 }
 _INSTALL = (
     "install GCC or Clang (Debian and Ubuntu: `apt install gcc`; Fedora: `dnf install gcc`; "

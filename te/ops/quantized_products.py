@@ -1,33 +1,28 @@
 """Matrix products and convolutions of 8-bit integers, summed exactly in int32.
 
-An operand less its zero point has 9 bits. Two neighbours along the summed axis are packed in the
-halves of an int32, and the ordinary operator then runs on these pairs, two terms a lane.
+Each is the ordinary operator, on operands that are widened and have their zero points taken off.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TypeAlias
 
-from te import dtypes, functions, reduction
-from te.declare import compute
+from te import dtypes, functions
 from te.dtypes import FLOAT32, INT32
 from te.errors import DeclarationError, DTypeError
-from te.expr import Axis, Expr, as_size, from_index
-from te.index import Index
-from te.node import Op
-from te.ops.common import check_tensors, result
+from te.expr import Expr
+from te.functions import SMALL_BYTE
+from te.ops.common import check_tensors, clamp, result
 from te.ops.contractions import bias_at
 from te.ops.convolution import conv, filter_of
 from te.ops.layouts import CHANNELS_LAST, channels_first, in_layout
 from te.ops.linalg import dense, matmul
 from te.ops.pointwise import Operand
-from te.ops.reductions import sum
 from te.ops.scales import Granularity, check_zero_point, to_integer
-from te.ops.shapes import expand_dims, reshape, squeeze, transpose
-from te.ops.views import replaced
+from te.ops.shapes import expand_dims, squeeze
 from te.ops.windows import Padding, PerAxis
-from te.tensor import Compute, Constant, Tensor
+from te.tensor import Constant, Tensor
 
 Pair: TypeAlias = "Sequence[Operand]"
 
@@ -59,7 +54,7 @@ def quantized_matmul(
     for parameters in (zero_points, scales or (1, 1)):
         for parameter, axis in zip(parameters, (-1, -2), strict=True):
             _check_constant_along(name, parameter, axis)
-    sums = _product(name, matmul, a, b, zero_points, -2, None)
+    sums = matmul(_centred(name, a, zero_points[0]), _centred(name, b, zero_points[1]))
     product = _finish(name, sums, None, (None, None), scales, output, a)
     return squeeze(product, vectors) if vectors else product
 
@@ -83,7 +78,7 @@ def quantized_dense(
     dense(x, weight)  # checks the shapes
     for parameter in (zero_points[0], scales[0] if scales else 1):
         _check_constant_along(name, parameter, -1)
-    sums = _product(name, dense, x, weight, zero_points, 1, 0)
+    sums = dense(_centred(name, x, zero_points[0]), _centred(name, weight, zero_points[1], per=0))
     return _finish(name, sums, bias, (None, -1), scales, output, x)
 
 
@@ -115,11 +110,11 @@ def quantized_conv(
     conv(first, weight, groups=groups, padding="same")  # checks the shapes
     source, own, channel = (x, layout, -1) if layout in CHANNELS_LAST else (first, "NCHW", 1)
     sums = conv(
-        _paired(name, source, zero_points[0], channel, per=0, groups=groups),
-        _paired(name, weight, zero_points[1], 1, per=0),
+        _centred(name, source, zero_points[0], per=0),
+        _centred(name, weight, zero_points[1], per=0),
         stride=stride, padding=padding, dilation=dilation, groups=groups, layout=own,
     )  # fmt: skip
-    y = _finish(name, _of_pairs(name, sums), bias, (0, channel), scales, output, x)
+    y = _finish(name, sums, bias, (0, channel), scales, output, x)
     return y if own == layout else in_layout(y, layout)
 
 
@@ -145,94 +140,27 @@ def _check_constant_along(name: str, parameter: Operand, axis: int) -> None:
         raise DeclarationError(f"{name}: {parameter!r} must not vary along the summed axis {axis}")
 
 
-def _product(
-    name: str, operator: Callable[[Tensor, Tensor], Tensor], a: Tensor, b: Tensor,
-    zero_points: Pair, axis: int, per: int | None,
-) -> Tensor:  # fmt: skip
-    """The sums of `matmul` or `dense`. `axis` and `per` are those of `b`, as in `_paired`."""
-    is_one_row = all(dim.value == 1 for dim in a.dims[:-1])
-    if is_one_row and b.ndim == 2 and isinstance(b.op, Constant):
-        Granularity(name, b.dims, per, None).read(zero_points[1])  # checks its shape
-        return _row_times_weights(name, a, b if axis == 1 else transpose(b), zero_points)
-    pairs = _paired(name, a, zero_points[0], -1), _paired(name, b, zero_points[1], axis, per)
-    return _of_pairs(name, operator(*pairs))
+def _centred(name: str, x: Tensor, zero_point: Operand, per: int | None = None) -> Tensor:
+    """`x - zero_point`. The zero point broadcasts, or has a value for each index of axis `per`."""
+    at = Granularity(name, x.dims, per, None)
+    zero = at.read(zero_point).astype(INT32)
+    if isinstance(zero_point, Tensor) and isinstance(zero_point.op, Constant):
+        values = set(zero_point.op.array.ravel().tolist())
+        if len(values) == 1:  # as in symmetric weights, whose 0 then costs nothing
+            zero = functions.const(values.pop(), INT32)
+    value = at.element(x).astype(INT32) - zero
+    if _is_small(x, zero):  # clipping changes nothing, but lets a schedule rely on the range
+        small = result(x.name, at.axes, clamp(value, -SMALL_BYTE, SMALL_BYTE).astype("int8"))
+        value = at.element(small).astype(INT32)
+    return result(f"{x.name}_centred", at.axes, value)
 
 
-def _row_times_weights(name: str, x: Tensor, weight: Tensor, zero_points: Pair) -> Tensor:
-    """One row waits on the reading of `weight` (outputs, inputs), so that stays in bytes.
-
-    A word of four unsigned bytes is two pairs. Its zero point is taken off after the sum.
-    """
-    at = Granularity(name, x.dims, None, None)
-    centred = result("centred", at.axes, _less(at.element(x), at.read(zero_points[0])))
-    row, count = reshape(centred, x.shape[-1]), as_size(x.dims[-1].ceildiv(4))
-    lowest = functions.const(dtypes.limits(weight.dtype)[0], INT32)
-
-    def or_zero(read: Callable[[Expr], Expr], k: Expr) -> Expr:
-        return functions.if_then_else(k < x.shape[-1], read(k), 0)
-
-    def word(j: Expr, k: Expr) -> Expr:
-        parts = [or_zero(lambda at: _less(weight[j, at], lowest), 4 * k + i) for i in range(4)]
-        return _pair(parts[0] | parts[1] << 8, parts[2] | parts[3] << 8)
-
-    def pair(odd: Expr, k: Expr) -> Expr:
-        return _pair(*(or_zero(row.__getitem__, 4 * k + odd + i) for i in (0, 2)))
-
-    words, pairs = (
-        compute((weight.shape[0], count), word, "words"),
-        compute((2, count), pair, "pairs"),
-    )
-    at = Granularity(name, [*x.dims[:-1], weight.dims[0]], None, None)
-    j, k = Axis(at.axes[-1]), reduction.reduce_axis(count)
-    even, odd = (
-        functions.dot_pairs(pairs[i, k], (words[j, k] >> 8 * i) & 0xFF00FF) for i in (0, 1)
-    )
-    excess = sum(row, dtype=INT32)[()] * _less(at.read(zero_points[1]), lowest)
-    return result(name, at.axes, reduction.sum(even + odd, k) - excess)
-
-
-def _pair(low: Expr, high: Expr) -> Expr:
-    both: Expr = (low & 0xFFFF) | (high << 16)
-    return both
-
-
-def _less(element: Expr, zero_point: Expr) -> Expr:
-    centred: Expr = element.astype(INT32) - zero_point.astype(INT32)
-    return centred
-
-
-def _paired(
-    name: str, x: Tensor, zero_point: Operand, axis: int, per: int | None = None, groups: int = 1
-) -> Tensor:
-    """`x - zero_point`, two to an int32 along `axis`. A group of odd length ends with a 0.
-
-    The zero point broadcasts, or has a value for each index of the axis `per`.
-    """
-    axis %= x.ndim
-    length = x.dims[axis] // groups
-    count = length.ceildiv(2)
-    at = Granularity(name, replaced(x.dims, axis, count * groups), per, None)
-    pair = at.axes[axis].index
-    group, within = (pair // count, pair % count) if groups > 1 else (Index.of(0), pair)
-
-    def half(offset: int) -> Expr:
-        position = from_index(group * length + within * 2 + offset)
-        element = x[*replaced(list(map(Axis, at.axes)), axis, position)]
-        centred = _less(element, at.read(zero_point))
-        exists = from_index(within * 2 + offset) < from_index(length)
-        return functions.if_then_else(exists, centred, 0) if offset else centred
-
-    return result(f"{x.name}_pairs", at.axes, _pair(half(0), half(1)))
-
-
-def _of_pairs(name: str, product: Tensor) -> Tensor:
-    """A sum of products of int32 values, with each value taken as a pair."""
-    stage = product.op
-    assert isinstance(stage, Compute)
-    where, term = stage.body.args
-    assert term.op is Op.MUL
-    body = stage.body.with_args((where, functions.dot_pairs(*map(Expr, term.args)).node))
-    return result(name, stage.axes, Expr(body), stage.requirements)
+def _is_small(x: Tensor, zero: Expr) -> bool:
+    """Whether it holds weights of 7 bits, which many models have for the sake of x86."""
+    if not isinstance(x.op, Constant) or zero.node.value is None or not x.op.array.size:
+        return False
+    ends = x.op.array.min(), x.op.array.max()
+    return all(abs(int(end) - int(zero.node.value)) <= SMALL_BYTE for end in ends)
 
 
 def _finish(

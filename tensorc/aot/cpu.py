@@ -7,11 +7,13 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from schedules.machine import Machine
+from schedules.words import is_integer_product
 from targets.c import host, named, toolchain
 from targets.c.loader import runtime_source
 from targets.c.named import GROUPS, VARIANTS, Variant
 from targets.c.target import C
 from te.errors import SettingError
+from te.tensor import Compute
 from tensorc import driver
 from tensorc.aot.function import Function
 from tensorc.aot.library import Library, Progress
@@ -36,6 +38,8 @@ class Cpu:
 
     def __init__(self, target: object, threads: str | None, cores: int | None):
         self.variants = _variants(target)
+        given = target if isinstance(target, tuple | list) else [target]
+        self.implied = {x for x in self.variants if x.name not in given and target != "c"}
         first = next(iter(self.variants))
         self.is_c99 = first.isa == "c99"
         self.threads = ("none" if self.is_c99 else "pool") if threads is None else threads
@@ -58,6 +62,10 @@ class Cpu:
     def fill(
         self, library: Library, recipes: Mapping[str, Recipe], progress: Progress
     ) -> dict[str, Any]:
+        if not any(map(_multiplies_integers, library.functions)):  # they would be mere copies
+            for variant in self.implied:
+                if variant.dot_product:
+                    del self.variants[variant]
         programs: dict[Function, list[Program]] = {function: [] for function in library.functions}
         for function, own in programs.items():
             for variant in self.variants:
@@ -107,6 +115,11 @@ class Cpu:
         )
 
 
+def _multiplies_integers(function: Function) -> bool:
+    operations = function.signature.operations
+    return any(isinstance(op, Compute) and is_integer_product(op.body) for op in operations)
+
+
 def _variants(target: object) -> dict[Variant, Machine]:
     """Best first."""
     if target == "c":
@@ -118,13 +131,13 @@ def _variants(target: object) -> dict[Variant, Machine]:
     known = [*GROUPS, *VARIANTS]
     if not given or not all(name in known for name in given):
         raise SettingError(
-            f"the target must be one of {('c', 'opencl', *known)}, a list of the x86-64 ones or a "
+            f"the target must be one of {('c', 'opencl', *known)}, a list of named ones or a "
             f"tensorc.OpenCL, but is {target!r}"
         )
     chosen = {member for name in given for member in GROUPS.get(name, [name])}
     variants = [variant for variant in VARIANTS.values() if variant.name in chosen]
     if len({variant.architecture for variant in variants}) > 1:
         raise SettingError(
-            f"one library cannot be for all of {list(given)}: only x86-64's variants go together"
+            f"one library cannot be for all of {list(given)}: their architectures differ"
         )
     return {variant: variant.machine for variant in variants}

@@ -121,7 +121,7 @@ def target(
                 type=click.Choice(names, case_sensitive=False),
                 multiple=True,
                 help="The default is c, for this machine."
-                + " Repeat it for several x86-64 variants in one library." * takes_several,
+                + " Repeat it for several variants in one library." * takes_several,
             ),
             click.option("--device", help="An OpenCL device, by index or part of its name."),
             click.option(
@@ -134,8 +134,8 @@ def target(
             chosen = list(dict.fromkeys(chosen))
             if len(chosen) > 1 and not takes_several:
                 raise click.UsageError("give one --target")
-            if len(chosen) > 1 and not all(name.startswith("x86-64") for name in chosen):
-                raise click.UsageError("give one --target, or several variants of x86-64")
+            if len(chosen) > 1 and not all(x.startswith(("x86-64", "aarch64")) for x in chosen):
+                raise click.UsageError("give one --target, or several variants of x86-64 or Arm")
             if chosen == ["opencl"] and keeps_name and not (device or family):
                 command(target="opencl", **others)
             elif chosen == ["opencl"] or (not chosen and (device or family)):

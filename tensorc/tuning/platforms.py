@@ -35,7 +35,7 @@ class Platform:
     def of(cls, machine: Machine, threads: int, device: str = "") -> Platform:
         family = ("gpu" if machine.is_gpu else "cpu") if machine.groups else ""
         sizes = machine.vector_bytes, machine.registers, machine.l1_bytes, machine.l2_bytes
-        return cls(machine.isa, *sizes, machine.cores, threads, device, family)
+        return cls(machine.name, *sizes, machine.cores, threads, device, family)
 
     @classmethod
     def here(cls, target: Target) -> Platform:

@@ -32,7 +32,7 @@ def start(target: str | OpenCL, scheduler: str | None, limits: Limits) -> Measur
 
     wanted = None
     if is_named:
-        setup = Setup("c", environment=(("TENSORC_ISA", driver.machine(target).isa),))
+        setup = Setup("c", environment=(("TENSORC_ISA", driver.machine(target).name),))
     elif target == "opencl":  # there need be no device here
         setup = Setup("opencl")
     else:
@@ -53,7 +53,7 @@ def _here(target: C | OpenCL) -> Measurers:
 
 def _named_here(name: str) -> C:
     target, variant = C(), VARIANTS[name]
-    if variant.isa not in host.instruction_sets():
+    if variant.machine.name not in host.instruction_sets():
         raise SettingError(
             f"this machine cannot run {name!r}; tune on one that can, or give the scheduler of a "
             "cluster that has one"
