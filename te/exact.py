@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from te import node
 from te.index import MAX_SIZE, Index, Var, maximum, minimum
+from te.limits import MAX_SIZE_DEPTH, MAX_SIZE_WEIGHT
 from te.node import Node, Op
 
 _MAX_ATOMS = 64
@@ -47,8 +48,9 @@ def operate_on_indices(op: Op, args: Sequence[Index]) -> Index | Node | None:
 
 def _is_small(value: Index) -> bool:
     # The algebra walks an index as a tree, so a long or shared chain, like a hash, stays out of it.
-    nested = sum(not isinstance(atom, Var) for atom in value.atoms())
-    return value.is_size or nested <= _MAX_ATOMS
+    if value.is_size:
+        return value.depth <= MAX_SIZE_DEPTH and value.weight <= MAX_SIZE_WEIGHT
+    return value.weight <= _MAX_ATOMS
 
 
 def _is_exact(value: Index) -> bool:
