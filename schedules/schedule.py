@@ -119,8 +119,8 @@ class Schedule:
         return _tensors(factoring.separate(self[tensor], window))
 
     @primitive
-    def winograd(self, tensor: Tensor, tile: int = 4) -> Transformed:
-        """Compute a 3×3 convolution in Winograd's form, `tile` × `tile` outputs at a time."""
+    def winograd(self, tensor: Tensor, tile: int | Sequence[int] = 4) -> Transformed:
+        """Compute a convolution in Winograd's form. A `tile` of outputs is a side, or two."""
         return transform(self[tensor], tile)
 
     @primitive

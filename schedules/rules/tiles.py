@@ -18,7 +18,6 @@ _LATENCY = 4  # cycles of a multiply-add; two start in each cycle, and so do two
 _MAX_ROWS = 8  # rows a power of two apart share a set of the first cache, which has no more ways
 _MAX_VECTORS = 4
 _PREFETCH_BYTES = 2560
-_SHARING_TILES = 3  # with fewer, the kernel waits for memory whatever the pace
 
 
 class Tile(NamedTuple):
@@ -108,7 +107,7 @@ def prefetch_panels(
     """
     if loop is None or not knobs.flag("prefetches", size_in_bytes(panels) > machine.l2_bytes):
         return
-    is_shared = reuse and is_fixed(reuse.tiles) and length(reuse.tiles) >= _SHARING_TILES
+    is_shared = reuse and is_fixed(reuse.tiles) and length(reuse.tiles) > 1
     if reuse and is_shared and knobs.flag("prefetches_next_panel", True):
         stage.prefetch(panels, loop, along=reuse.panels)
     else:

@@ -127,7 +127,7 @@ def target(
             click.option(
                 "--family", type=click.Choice(["cpu", "gpu"]), help="Force these OpenCL schedules."
             ),
-            click.option("--winograd/--no-winograd", default=True, help="For 3x3 convolutions."),
+            click.option("--winograd/--no-winograd", default=True, help="For convolutions."),
         )
         @wraps(command)
         def wrapper(chosen: Sequence[str], device: Any, family: Any, **others: Any) -> None:
