@@ -44,4 +44,5 @@ class Budget:
         return min(max(0.02 * min(self.seconds, 2 * self.elapsed), 0.2), 3.0)
 
     def limits(self, reserve: float = 0.0) -> Limits:
-        return Limits(self.seconds - self.elapsed - reserve - _CLOSING_SECONDS, self.timeout)
+        left = self.seconds - self.elapsed - _CLOSING_SECONDS
+        return Limits(left - reserve, self.timeout, spare=reserve / 3)

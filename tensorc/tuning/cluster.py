@@ -172,6 +172,9 @@ class Cluster:
                 raise TuningError(f"the workers of {self._address} are lost; the trials are kept")
             for worker in workers:
                 if waiting and worker not in running:
-                    number, left = waiting.pop(0), limits._replace(seconds=deadline - now)
+                    number, left = (
+                        waiting.pop(0),
+                        limits._replace(seconds=deadline - now - limits.spare),
+                    )
                     running[worker] = number, self._submit(worker, name, *requests[number], left)
             time.sleep(_POLL_SECONDS if running or waiting else 0)

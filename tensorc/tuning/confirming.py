@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from te.dtypes import Array
 from tensorc.tuning.applying import Scheduled, with_choices
 from tensorc.tuning.budget import Budget
 from tensorc.tuning.jobs import Failure, OutOfTime, Problem, Race, Runner
+from tensorc.tuning.records import Record
 from tensorc.tuning.spaces import Point
 from tensorc.tuning.tasks import Program, Task
 from tensorc.tuning.workloads import nameless_steps
@@ -52,7 +54,7 @@ class Judge:
         self.program, self.runner, self.budget = program, runner, budget
         self.verdicts: dict[Task, Verdict] = {}
         self.default_seconds = 0.0  # of the whole program
-        self.ratio = 1.0
+        self.ratio, self._start = 1.0, datetime.now(UTC)
         self.notes: list[str] = []
         self._network_seconds = 0.0  # that it takes to schedule, build and check
 
@@ -71,7 +73,8 @@ class Judge:
                 self._cost(task, 2 * self.budget.race_seconds) for task in self.program.tasks
             )
         hopeful = (task for task in self.program.tasks if task.best < _WORTHWHILE)
-        return sum(self._cost(task, _KERNEL_RACE) for task in hopeful) + 2 * self._network_cost
+        finals = sum(self._cost(task, _KERNEL_RACE) for task in hopeful)
+        return min(finals, self.budget.seconds / 4) + 2 * self._network_cost
 
     def confirm(self) -> None:
         try:
@@ -90,15 +93,21 @@ class Judge:
 
     def _cost(self, task: Task, seconds: float) -> float:
         calls = (_FINALISTS + 3) * _CALLS_IN_RACE / 2 * len(task.problem.cases)
-        return seconds * 1.5 + calls * task.seconds / task.count + 0.3 * (not self.program.network)
+        # Finalists of earlier runs must be compiled again, and so may a stopped worker's default.
+        rebuilt = sum(record.time < self._start for record in self._leaders(task))
+        compiling = (rebuilt + 2 * (not self.program.network)) * task.trial_seconds
+        return seconds * 1.5 + calls * task.seconds / task.count + compiling
 
     def _race(self, problem: Problem, steps: Sequence[str], seconds: float) -> Race:
         return self.runner.race(problem, steps, seconds, self.budget.limits())
 
-    def _finalists(self, task: Task) -> list[Point]:
+    def _leaders(self, task: Task) -> list[Record]:
+        """The best trials, after any earlier winner."""
         ranked = sorted((x for x in task.trials if x.ratio < _WORTHWHILE), key=lambda x: x.ratio)
-        records = [*ranked[:_FINALISTS], *filter(None, [task.winner])]
-        points = filter(None, (task.space.near(record.knobs) for record in records))
+        return [*([task.winner] if task.winner and task.winner.knobs else []), *ranked[:_FINALISTS]]
+
+    def _finalists(self, task: Task) -> list[Point]:
+        points = filter(None, (task.space.near(record.knobs) for record in self._leaders(task)))
         return [x for x in {x.steps: x for x in points}.values() if x.steps != task.problem.default]
 
     def _fastest(self, task: Task, points: Sequence[Point], seconds: float) -> Point | None:

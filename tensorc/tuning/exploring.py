@@ -37,7 +37,6 @@ class Explorer:
         self.searches = {task: search(task.space, random) for task in tasks}
         self._open = [task for task in tasks if task.space.has_choices]
         self._timed: set[Task] = set()  # whose default has been timed in this run
-        self._trial_seconds: dict[Task, float] = {}
         self._trials: dict[object, list[Record]] = defaultdict(list)  # of any workload
         by_key = {task.key: task for task in tasks}
         for record in earlier:
@@ -57,9 +56,8 @@ class Explorer:
     ) -> None:
         """Search until only `reserve()` seconds are left."""
         while self._open and budget.spent < budget.trials and budget.limits(reserve()).seconds > 0:
-            start = time.monotonic()
-            if not (plans := self._plans(runner.slots, budget, budget.limits(reserve()).seconds)):
-                continue
+            start, spent = time.monotonic(), budget.spent
+            plans = self._plans(runner.slots, budget, max(budget.limits(reserve()).seconds, 0))
             batches = [
                 Batch(task.problem, [point.steps for point in points], list(task.codes))
                 for task, points in plans
@@ -73,7 +71,9 @@ class Explorer:
                     budget.spent += self._record(task, points[place], outcome)
                 shown()
             for task, points in plans:
-                self._trial_seconds[task] = (time.monotonic() - start) / len(points)
+                task.trial_seconds = (time.monotonic() - start) / max(len(points), _BATCH / 2)
+                if budget.spent == spent:  # there is no time left for one of its candidates
+                    self._close(task)
 
     def _plans(self, slots: int, budget: Budget, seconds: float) -> list[tuple[Task, list[Point]]]:
         plans: list[tuple[Task, list[Point]]] = []
@@ -82,9 +82,8 @@ class Explorer:
             if (trials := budget.trials - budget.spent - sum(planned.values())) <= 0:
                 break
             task = max(self._open, key=lambda task: self._promise(task, planned[task]))
-            # What is compiled but not yet timed when time runs out is lost.
-            fitting = seconds * 0.8 / self._trial_seconds.get(task, 0.3)
-            count = int(min(max(_BATCH, min(self.platform.cores, 16)), trials, max(fitting, 1)))
+            fitting = seconds / task.trial_seconds + 1
+            count = int(min(max(_BATCH, min(self.platform.cores, 16)), trials, fitting))
             if points := self.searches[task].propose(count, self._others(task)):
                 is_first = task not in self._timed and not planned[task]
                 planned[task] += len(points)

@@ -41,9 +41,10 @@ class Setup(NamedTuple):
 class Limits(NamedTuple):
     seconds: float = math.inf  # for all of a job
     timeout: float | None = None  # to compile or to run one candidate
+    spare: float = 0.0  # seconds more, only to finish what has begun
 
     def deadline(self) -> float:
-        return time.monotonic() + self.seconds
+        return time.monotonic() + self.seconds + self.spare
 
 
 class Outcome(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import fcntl
+import math
 import os
 import socket
 import time
@@ -23,7 +24,6 @@ _LEAST_TIMEOUT, _PATIENCE = 4.0, 8  # seconds, and times what the default takes
 _LONGEST_DEFAULT = 3600.0
 _BENCH_BYTES = 2**30
 _MOST_REQUESTS = 2000  # since a process can never unload a library
-_GRACE = 0.3  # seconds past the deadline, for a timing that has begun
 
 
 class _Built(NamedTuple):
@@ -57,10 +57,10 @@ class Pool:
         self, batches: Sequence[Batch], limits: Limits
     ) -> Iterator[tuple[int, int, Outcome] | tuple[int, None, Failure]]:
         deadline = limits.deadline()
-        with suppress(OutOfTime), _machine_to_itself(deadline):
+        with suppress(OutOfTime), _machine_to_itself(deadline - limits.spare):
             for number, batch in enumerate(batches):
                 try:
-                    for place, outcome in self._measure(batch, limits.timeout, deadline):
+                    for place, outcome in self._measure(batch, limits, deadline):
                         yield number, place, outcome
                 except Failure as failure:
                     yield number, None, failure
@@ -79,21 +79,23 @@ class Pool:
             return race
 
     def _measure(
-        self, batch: Batch, timeout: float | None, deadline: float
+        self, batch: Batch, limits: Limits, deadline: float
     ) -> Iterator[tuple[int, Outcome]]:
-        problem, known = batch.problem, set(batch.known)
-        self._compile(problem, batch.candidates, timeout, deadline)
+        problem, known, timeout = batch.problem, set(batch.known), limits.timeout
+        self._compile(problem, batch.candidates, timeout, deadline, deadline - limits.spare)
         for place, steps in enumerate(batch.candidates):
             self._open(problem, deadline)
+            if (problem.key, steps) not in self._built:
+                return
             code, is_default = "", steps == problem.default
             try:
                 code, entry, _ = self._entry(problem, steps)
                 if not is_default and code in (*known, self._entry(problem, problem.default).code):
                     outcome = Outcome("repeat", code)
                 else:
-                    limits = deadline + _GRACE, self._timeout(problem, timeout)
+                    bounds = deadline, self._timeout(problem, timeout)
                     given = None if is_default else entry
-                    times = self._time("trial", problem.key, given, limits=limits)
+                    times = self._time("trial", problem.key, given, limits=bounds)
                     outcome = Outcome("ok", code, *times)
             except Failure as failure:
                 outcome = Outcome(failure.status, code, error=failure.message)
@@ -101,14 +103,22 @@ class Pool:
             yield place, outcome
 
     def _compile(
-        self, problem: Problem, candidates: Sequence[str], timeout: float | None, deadline: float
+        self,
+        problem: Problem,
+        candidates: Sequence[str],
+        timeout: float | None,
+        deadline: float,
+        soft_deadline: float = math.inf,
     ) -> None:
+        """None is begun that is unlikely to be done by the soft deadline."""
         wanted = dict.fromkeys((problem.default, *candidates))
         pending = [steps for steps in wanted if (problem.key, steps) not in self._built]
         busy: dict[Process, str] = {}
         while pending or busy:
             usual = self._built.get((problem.key, problem.default))
-            if isinstance(usual, Failure):
+            if isinstance(usual, Failure) or (
+                usual and time.monotonic() + usual.seconds > soft_deadline
+            ):
                 pending.clear()
             for worker in [worker for worker in self._workers if worker not in busy]:
                 if pending:

@@ -36,6 +36,7 @@ class Task:
     bytes: float
     count: int = 1  # equal kernels
     seconds: float = 0.0  # that all of them take by default, once that is known
+    trial_seconds: float = 0.3  # what one costs, everything counted
     trials: list[Record] = field(default_factory=list)
     codes: dict[str, float] = field(default_factory=dict)  # the ratio of what has been measured
     winner: Record | None = None  # of an earlier run
