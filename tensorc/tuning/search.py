@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from random import Random
+from typing import NamedTuple
+
+import numpy as np
 
 from schedules.knobs import Knob, Value
 from tensorc.tuning import model
@@ -16,8 +20,20 @@ _PARENTS = 4
 _MUTANTS = 200  # that the model ranks for each batch
 _FEWEST_SAMPLES = 6  # to learn from
 _OPTIMISM = 1.0  # standard deviations
+_RISK = 0.02  # of each change, since most defaults are right
+_CURIOSITY = 0.15  # the gain that is hoped for from an untried choice, and half that from a size
+_STRAYS = 0.1
 _BORROWED = 3  # best points of other workloads
 _ATTEMPTS = 12  # for each point that is wanted, before the space counts as used up
+
+
+Move = tuple[str, Value, bool]  # a knob, a value that is not its default, and if that is a number
+
+
+class _Mutant(NamedTuple):
+    wishes: Values
+    values: Values  # that those are likely to lead to
+    moves: list[Move]  # from its parent
 
 
 class RandomSearch:
@@ -64,27 +80,37 @@ class GuidedSearch(RandomSearch):
                 yield self._near(changes)
 
         mutants = self._mutants()
+        costs = np.array([_RISK * len(mutant.moves) for mutant in mutants])
         samples = [Sample(default.values, default.values, 1.0), *self.samples, *others]
         if mutants and len(samples) > _FEWEST_SAMPLES:
-            asked, seed = [values for _, values in mutants], self.random.getrandbits(31)
-            costs, doubts = model.predict(samples, asked, default.values, seed)
-            mutants = [mutants[place] for place in (costs - _OPTIMISM * doubts).argsort()]
-        for wishes, _ in mutants[: count * _ATTEMPTS // 2]:
-            yield self._near(wishes)
+            asked, seed = [mutant.values for mutant in mutants], self.random.getrandbits(31)
+            expected, doubts = model.predict(samples, asked, default.values, seed)
+            costs += expected - _OPTIMISM * doubts
+        # The model cannot know what has never been tried. This also keeps a batch varied.
+        seen = Counter(move for sample in self.samples for move in _moves(sample.values, default))
+        for _ in range(min(len(mutants), count * _ATTEMPTS // 2)):
+            place = np.argmin(costs - [_novelty(mutant.moves, seen) for mutant in mutants])
+            costs[place] = math.inf
+            seen.update(mutants[place].moves)
+            yield self._near(mutants[place].wishes)
         yield from super()._candidates(count, others)
 
-    def _mutants(self) -> list[tuple[Values, Values]]:
-        """Wishes, each with the values that it is likely to lead to."""
+    def _mutants(self) -> list[_Mutant]:
         ranked = sorted((x for x in self.samples if x.ratio < math.inf), key=lambda x: x.ratio)
         best = [x for x in ranked[:_PARENTS] if x.ratio < 1]
         parents = [*filter(None, (self._near(x.values) for x in best)), self.space.default]
-        mutants: dict[object, tuple[Values, Values]] = {}
+        mutants: dict[object, _Mutant] = {}
         for _ in range(_MUTANTS):
             parent = parents[min(int(self.random.expovariate(0.7)), len(parents) - 1)]
+            if self.random.random() < _STRAYS and ranked:
+                # A first try of another algorithm may lose only by the knobs that come with it.
+                parent = self._near(self.random.choice(ranked[: 4 * _PARENTS]).values) or parent
             changes = self._mutation(parent, parents)
             wishes, values = parent.changes | changes, parent.values | changes
             if _frozen(wishes) not in self._points and _frozen(values) not in self._tried:
-                mutants[_frozen(values)] = wishes, values
+                mutants[_frozen(values)] = _Mutant(
+                    wishes, values, _moves(changes, self.space.default)
+                )
         return list(mutants.values())
 
     def _mutation(self, parent: Point, parents: Sequence[Point]) -> dict[str, Value]:
@@ -115,3 +141,13 @@ SEARCHES = {"guided": GuidedSearch, "random": RandomSearch}
 
 def _frozen(values: Values) -> object:
     return frozenset(values.items())
+
+
+def _moves(values: Values, default: Point) -> list[Move]:
+    usual = default.values
+    return [(name, x, is_number(x)) for name, x in values.items() if x != usual.get(name)]
+
+
+def _novelty(moves: Sequence[Move], seen: Counter[Move]) -> float:
+    hopes = (_CURIOSITY / (1 + move[2]) / (1 + seen[move]) ** 2 for move in moves)
+    return max(hopes, default=0)
