@@ -34,6 +34,16 @@ AWKWARD = [
     depthwise(13, 128, 14),
     depthwise(31, 64, 32),
 ]
+SEARCHED = [  # They compile quickly, since each is tuned six times.
+    matmul(7, 1500, 333),
+    matmul(1000, 700, 9),
+    matmul(200, 37, 1001),
+    matmul(2000, 19, 35),
+    matmul(40, 300, 2001),
+    matmul(509, 64, 61),
+    conv(1, 91, 53, 23),
+    conv(1, 24, 88, 28),
+]
 
 
 @dataclass(frozen=True)
@@ -121,8 +131,8 @@ class Tuning:
         return _with_gain(replace(result, ratio=_against_peers([*result.seconds.values()])), notes)
 
     def groups(self) -> list[Group]:
-        def rows(run: Callable[..., Result], *arguments: Any) -> dict[str, Any]:
-            return {case.name: partial(run, case, *arguments) for case in AWKWARD}
+        def rows(cases: list[Case], run: Callable[..., Result], *arguments: Any) -> dict[str, Any]:
+            return {case.name: partial(run, case, *arguments) for case in cases}
 
         sides = ["tuned", "default", *models.PEERS]
         return [
@@ -130,10 +140,13 @@ class Tuning:
                 "trial", ["a trial"], {"matmul 512x512x512": self.trial_cost}, Goal("minimum", 1)
             ),
             Group(
-                "search", ["guided", "random", "default"], rows(self.searches), Goal("geomean", 1)
+                "search",
+                ["guided", "random", "default"],
+                rows(SEARCHED, self.searches),
+                Goal("geomean", 1),
             ),
-            Group("shapes", sides, rows(self.shape, False), Goal("geomean", 1.5)),
-            Group("opencl", sides[:2], rows(self.shape, True)),
+            Group("shapes", sides, rows(AWKWARD, self.shape, False), Goal("geomean", 1.5)),
+            Group("opencl", sides[:2], rows(AWKWARD, self.shape, True)),
             Group("network", sides, {"mobilenetv3": partial(self.network, "mobilenetv3")}),
         ]
 
@@ -157,7 +170,7 @@ def main() -> int:
         help="trial, search, shapes, opencl or network, or any part of 'group/case' (default: all)",
     )
     parser.add_argument("--seconds", type=float, help="instead of 30 a shape and 300 a network")
-    parser.add_argument("--trials", type=int, default=48, help="of each run in trial and search")
+    parser.add_argument("--trials", type=int, default=32, help="of each run in trial and search")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for the records and reports")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     arguments = parser.parse_args()

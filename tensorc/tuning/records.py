@@ -28,7 +28,7 @@ _START = '{"format":'
 _TRIAL = f'{_START} {FORMAT}, "kind": "trial"'
 _BEFORE_START = re.compile(r'(?=\{\s*"format"\s*:)')  # which no string holds unescaped
 _BLANK = " \t\r\ufeff\0"  # a crash of the machine can leave zeros
-_LONGEST_WORD = len("false")
+_PART_OF_A_VALUE = re.compile(r"[-+.\w]{0,5}")
 _CACHE_BYTES = range(1024, 2**30)
 
 
@@ -137,7 +137,8 @@ def _is_torn(piece: str, error: Exception) -> bool:
     """Whether it is just the beginning of a record, as a killed writer leaves."""
     if not isinstance(error, json.JSONDecodeError) or piece[: len(_START)] != _START[: len(piece)]:
         return False
-    return error.msg.startswith("Unterminated") or error.pos >= len(piece) - _LONGEST_WORD
+    ends_early = error.msg != "Extra data" and _PART_OF_A_VALUE.fullmatch(piece, error.pos)
+    return error.msg.startswith("Unterminated") or bool(ends_early)
 
 
 def _parse(data: dict[str, Any]) -> Record:
@@ -153,7 +154,8 @@ def _parse(data: dict[str, Any]) -> Record:
         name: _typed(x, Value, name) for name, x in _typed(data["knobs"], dict, "knobs").items()
     }
     time = datetime.fromisoformat(data["time"])
-    optional = {name: _typed(data[name], x, name) for name, x in _OPTIONAL.items() if name in data}
+    present = (name for name in _OPTIONAL if data.get(name) is not None)
+    optional = {name: _typed(data[name], _OPTIONAL[name], name) for name in present}
     if not all(0 < optional.get(name, 1) < math.inf for name in ("seconds", "default_seconds")):
         raise ValueError("its times must be positive")
     workload = _typed(data["workload"], str, "workload")

@@ -41,7 +41,10 @@ def test_a_workload_still_has_the_hash_that_format_1_gave_it():
 
 
 def respelled(line):
-    return json.dumps(json.loads(line) | {"added later": [1]}, sort_keys=True).encode() + b"\n"
+    nulls = dict.fromkeys({"error", "seconds"} - json.loads(line).keys())
+    return (
+        json.dumps(json.loads(line) | {"added later": [1]} | nulls, sort_keys=True).encode() + b"\n"
+    )
 
 
 SAVED = {
@@ -92,6 +95,8 @@ def test_writers_do_not_mix_their_lines(tmp_path):
     [
         (b'"tile_rows": 3', b'"tile_rows" 3', "line 5: Expecting ':'"),
         (b'"tile_rows": 3', b'"tile_rows": [3]', "'tile_rows' cannot be"),
+        (b"}\n", b"},\n", "line 5: Extra data"),
+        (b"}\n", b",}\n", "line 5: (Expecting|Illegal)"),
         (b'"workload"', b'"load"', "it has no 'workload'"),
         (b'"cores": 4', b'"cores": 0', "no machine has"),
         (b'"l2_bytes": 1048576', b'"l2_bytes": "big"', "'l2_bytes' cannot be"),
