@@ -40,6 +40,8 @@ class _Expansion:
         return ir.join(map(self.statement, block))
 
     def statement(self, statement: Statement) -> Block:
+        if isinstance(statement, For) and _unrolls_barriers(statement):
+            statement = replace(statement, kind=LoopKind.SERIAL)
         is_tile = isinstance(statement, For) and statement.is_tile
         if isinstance(statement, For) and self._starts_late(statement):
             first = statement.var.start
@@ -139,6 +141,11 @@ class _Expansion:
         if any(_can_be(rest, count, lanes) for rest in rests for count in range(1, lanes)):
             block += vector(loop.start + length // lanes * lanes, length % lanes)
         return ir.branch(node.nonneg(length), block)
+
+
+def _unrolls_barriers(loop: For) -> bool:
+    """That would save nothing, and PoCL's time to compile a hundred barriers has no end."""
+    return loop.kind is LoopKind.UNROLLED and bool(ir.barriers(loop.body))
 
 
 def _with_stops(statement: Statement, stops: Mapping[Index, Index]) -> Block:

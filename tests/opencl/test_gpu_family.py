@@ -192,6 +192,23 @@ def test_loops_around_a_barrier_must_be_as_long_as_the_group():
         tensorc.build([a, b], c, "opencl", schedule=schedule)
 
 
+def test_unrolling_does_not_multiply_barriers():
+    def kernel(is_unrolled):
+        a, b, c = matmul(rows=64, columns=4, depth=4)
+        schedule = tensorc.Schedule(c)
+        i, j = schedule[c].axes
+        schedule[c].bind(j, "item.x")
+        schedule[schedule.cache_read(a, "shared")].compute_at(schedule[c], i)
+        if is_unrolled:
+            schedule[c].unroll(i)
+        return tensorc.build([a, b], c, "opencl", schedule=schedule)
+
+    unrolled = kernel(True)
+    assert unrolled.source.count("barrier(") == kernel(False).source.count("barrier(") > 0
+    x = np.arange(256, dtype="int32").reshape(64, 4)
+    np.testing.assert_array_equal(unrolled(x, x[:4]), x @ x[:4])
+
+
 def test_only_rows_that_the_caller_never_sees_may_be_padded():
     a, _, c = matmul()
     schedule = tensorc.Schedule(c)
