@@ -7,7 +7,7 @@ PYTEST = $(BIN)/python -m pytest -n auto --dist worksteal
 ARGS ?=
 ROUTES ?=
 
-.PHONY: demo test test-system test-operators test-onnx test-install test-all lint bench models resnet clean
+.PHONY: demo test test-system test-operators test-onnx test-install test-all fuzz lint bench models resnet clean
 
 demo: $(VENV)/installed-pocl
 	$(BIN)/python examples/demo.py
@@ -36,6 +36,10 @@ test-install: $(VENV)/installed-lint
 # Whole tables and thousands of fresh random cases. This takes hours.
 test-all: $(VENV)/installed-test
 	TENSORC_TEST_ALL=1 $(PYTEST) --hypothesis-profile=long $(ARGS)
+
+# Random programs, schedules and files, against the evaluator. See docs/fuzzing.md.
+fuzz: $(VENV)/installed-test
+	$(BIN)/python -m tests.fuzz $(ARGS)
 
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .

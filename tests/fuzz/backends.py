@@ -59,6 +59,7 @@ def _resized(random, machine):
         cores=random.choice((1, 2, 3, 16, 96)),
         l1_bytes=random.choice((32, 16, 48, 128, 1)) * 1024,  # tiny caches block tiny tensors
         l2_bytes=random.choice((512, 16, 256, 2048, 4)) * 1024,
+        handover_cycles=random.choice((machine.handover_cycles, 100, 5)),  # and thread them
     )
 
 
@@ -91,7 +92,7 @@ def _random_host(random, backend):
         return own
     if random.chance():  # any width of vector runs anywhere in portable code
         other = random_machine(random)
-        return other if other.isa == "c99" else replace(other, isa="portable")
+        return other if other.isa == "c99" else replace(other, isa="portable", dot_product="")
     return replace(_resized(random, own), registers=random.choice((16, 32)))
 
 
