@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,13 @@ import numpy as np
 from te import statements
 from te.dtypes import Array
 from te.index import Var
-from te.interpret import interpret
+from te.interpret import interpreter
 from te.node import Node, Op
 from te.signature import shape_of
 from te.tensor import Program, Tensor
 
 
+@np.errstate(all="ignore")
 def execute(op: Program, sizes: dict[Var, int], inputs: Mapping[Tensor, Array]) -> list[Array]:
     run = _Run(sizes, inputs)
     for position, output in enumerate(op.memories):
@@ -36,6 +37,7 @@ def execute(op: Program, sizes: dict[Var, int], inputs: Mapping[Tensor, Array]) 
 class _Run:
     def __init__(self, sizes: dict[Var, int], inputs: Mapping[Tensor, Array]):
         self.point, self.arrays = dict(sizes), dict(inputs)
+        self._interpreters: dict[tuple[Node, ...], Callable[[], list[Array]]] = {}
 
     def each(self, axes: Iterable[Var]) -> Iterable[None]:
         for position in itertools.product(*(range(x.extent.evaluate(self.point)) for x in axes)):
@@ -46,7 +48,10 @@ class _Run:
         self.arrays[memory] = np.empty(shape_of(memory, self.point), memory.dtype)
 
     def values(self, roots: Iterable[Node]) -> list[Any]:
-        return interpret(list(roots), self.point, self.arrays)
+        key = tuple(roots)
+        if key not in self._interpreters:
+            self._interpreters[key] = interpreter(key, self.point, self.arrays)
+        return self._interpreters[key]()
 
     def statement(self, statement: Node) -> None:
         args = statement.args

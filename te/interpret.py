@@ -25,53 +25,72 @@ def interpret(
     roots: Sequence[Node], points: Mapping[Var, Any], arrays: Mapping[Any, Array]
 ) -> list[Array]:
     """`arrays` holds the contents of each tensor, and the value of each VARIABLE node."""
-    values: dict[Node, Array] = {}
     with np.errstate(all="ignore"):
-        for part in node.walk(*roots):
-            result = _apply(part, [values[arg] for arg in part.args], points, arrays)
+        return interpreter(roots, points, arrays)()
+
+
+def interpreter(
+    roots: Sequence[Node], points: Mapping[Var, Any], arrays: Mapping[Any, Array]
+) -> Callable[[], list[Array]]:
+    """`interpret` for many calls, between which the mappings may change. NumPy may warn."""
+    steps = [(part, _meaning(part, points, arrays)) for part in node.walk(*roots)]
+
+    def run() -> list[Array]:
+        values: dict[Node, Array] = {}
+        for part, meaning in steps:
+            result = meaning(*map(values.__getitem__, part.args))
             values[part] = np.asarray(result).astype(part.dtype, copy=False)
-    return [values[root] for root in roots]
+        return [values[root] for root in roots]
+
+    return run
 
 
-def _apply(
-    part: Node, args: list[Array], points: Mapping[Var, Any], arrays: Mapping[Any, Array]
-) -> Any:
+def _meaning(
+    part: Node, points: Mapping[Var, Any], arrays: Mapping[Any, Array]
+) -> Callable[..., Any]:
+    """The function from the values of a node's operands to its own."""
     match part.op:
         case Op.CONST:
-            return part.value
+            value = np.asarray(part.value)
+            return lambda: value
         case Op.INDEX:
-            return np.asarray(part.attr.evaluate(points), INT64)
+            return lambda: np.asarray(part.attr.evaluate(points), INT64)
         case Op.NONNEG:
-            return part.attr.evaluate(points) >= 0
+            return lambda: part.attr.evaluate(points) >= 0
         case Op.VARIABLE:
-            return arrays[part]
+            return lambda: arrays[part]
         case Op.LOAD:
-            return _load(arrays[part.attr], args[0], args[1:])
+            return lambda guard, *indices: _load(arrays[part.attr], guard, indices)
         case Op.CHECK:
-            if args[1].any():
-                raise BoundsError(part.attr)
-            return args[0]
+            return lambda value, failed: _checked(value, failed, part.attr)
         case Op.CAST:
-            return dtypes.convert(args[0], part.dtype)
+            return lambda x: dtypes.convert(x, part.dtype)
         case Op.BITCAST:
-            return args[0].view(part.dtype)
+            return lambda x: x.view(part.dtype)
         case Op.SELECT:
-            return np.where(*args)
+            return np.where
         case Op.FMA:
-            return args[0].astype(FLOAT64) * args[1] + args[2]
+            return lambda a, b, c: a.astype(FLOAT64) * b + c
         case Op.CALL if dtypes.is_integer(part.dtype):
-            return _INTEGER_FUNCTIONS[part.attr](*args)
+            return _INTEGER_FUNCTIONS[part.attr]
         case Op.CALL:
             function = _FUNCTIONS.get(part.attr) or getattr(np, part.attr)
-            return function(*(arg.astype(FLOAT64) for arg in args))
-    return getattr(np, part.op)(*args)
+            return lambda *args: function(*(arg.astype(FLOAT64) for arg in args))
+    ufunc: Callable[..., Any] = getattr(np, part.op)
+    return ufunc
 
 
-def _load(array: Array, guard: Array, indices: list[Array]) -> Array:
+def _checked(value: Array, failed: Array, message: str) -> Array:
+    if np.count_nonzero(failed):
+        raise BoundsError(message)
+    return value
+
+
+def _load(array: Array, guard: Array, indices: tuple[Array, ...]) -> Any:
     if array.size == 0:
         return np.zeros((), array.dtype)
-    if guard.all():
-        return np.asarray(array[tuple(indices)])
+    if np.count_nonzero(guard) == guard.size:  # far quicker than `all` for a single value
+        return array[indices]
     read = array[tuple(np.where(guard, index, 0) for index in indices)]
     return np.where(guard, read, np.zeros((), array.dtype))
 
