@@ -16,7 +16,7 @@ from pathlib import Path
 from tensorc.packages import PACKAGES, ROOT
 
 ROUTES = ("wheel", "sdist", "git", "oldest")
-EXTRAS = "onnx,pocl"
+EXTRAS = "onnx,pocl,tune"
 
 
 def requirements(route: str, dist: Path) -> list[str]:
@@ -36,7 +36,8 @@ def requirements(route: str, dist: Path) -> list[str]:
 
 def lower_bounds() -> list[str]:
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    declared = project["dependencies"] + project["optional-dependencies"]["onnx"]
+    extras = project["optional-dependencies"]
+    declared = project["dependencies"] + extras["onnx"] + extras["tune"]
     return [re.sub(r">=([\d.]+).*", r"==\1", requirement) for requirement in declared]
 
 

@@ -52,6 +52,7 @@ def build_and_export() -> None:
 def without_extras() -> None:
     Path("model.onnx").touch()
     assert 'pip install ".[onnx]"' in failure(COMMAND, "show", "model.onnx")
+    assert 'pip install ".[tune]"' in failure(COMMAND, "tune", "job.py:layer", "--size", "n=5")
     Path("no-drivers").mkdir()
     on_opencl = (COMMAND, "show", "job.py:layer", "--target", "opencl")
     assert "extra 'pocl'" in failure(*on_opencl, OCL_ICD_VENDORS=str(Path("no-drivers").resolve()))
@@ -65,6 +66,8 @@ def with_extras() -> None:
     text = '<ir_version: 10, opset_import: ["": 18]> g (float[n, 8] x) => (y) { y = Neg(x) }'
     (y,) = tensorc.build(*tensorc.onnx.load(onnx.parser.parse_model(text)))(DATA)
     np.testing.assert_array_equal(y, -DATA)
+    tensorc.tune(*layer(), trials=2, sizes={"n": 5}, records="tuning.jsonl", report="report.html")
+    np.testing.assert_array_equal(tensorc.build(*layer(), records="tuning.jsonl")(DATA), EXPECTED)
 
 
 def with_a_file_in_the_way() -> None:
