@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from te.bounds import prove
 from te.dtypes import Array
-from te.errors import AllocationError
-from te.index import MAX_SIZE, Index, Var
+from te.index import Index, Var
 from te.node import Node
-from te.signature import Signature, check_requirements
+from te.signature import Signature, check_requirements, check_size, spaces_of
 from te.tensor import Compute, Placeholder, Requirement
 
 
@@ -31,16 +29,13 @@ class Interface(Signature):
         for op in signature.operations if self.sizes else ():
             for requirement in prove(op).requirements if isinstance(op, Compute) else ():
                 self.requirements.setdefault(requirement.holds, requirement)
-            for tensor in op.outputs:
-                self.shapes.setdefault(tensor.dims, tensor.name)
+            for dims in spaces_of(op):
+                self.shapes.setdefault(dims, op.name)
 
     def solve(self, arrays: Sequence[Array]) -> dict[Var, int]:
         """The run-time sizes of a call, which must suit all of the operations."""
         sizes = super().solve(arrays)
         check_requirements(self.requirements.values(), sizes)
         for dims, name in self.shapes.items():
-            shape = tuple(extent.evaluate(sizes) for extent in dims)
-            # Beyond the limit, offsets and the size of the workspace could overflow.
-            if math.prod(filter(None, shape)) >= MAX_SIZE:
-                raise AllocationError(f"{name!r} would have shape {shape}, which is too large")
+            check_size(name, dims, sizes)
         return sizes

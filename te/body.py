@@ -14,13 +14,12 @@ from te.dtypes import BOOL, INT64, DType
 from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, Operators, Size, Value, as_condition, as_expr, as_index
 from te.index import Index, Var
+from te.limits import MAX_NESTING
 from te.node import Node, Op
 from te.reduction import covering
 from te.staging import Stager
 from te.statements import NOTHING
 from te.tensor import Memory, Requirement, Tensor, memory
-
-MAX_NESTING = 48
 
 
 class Array(Operators):
@@ -277,4 +276,5 @@ class Body:
                 "read; carry a value out in a variable that is declared before that block"
             )
         known = node.all_of(block.condition for block in self._blocks)
-        return Stager(self.name, self.axes, ()).without_reductions(root, known)
+        is_all = all(x.is_certain or x.condition is not node.TRUE for x in self._blocks)
+        return Stager(self.name, self.axes, ()).without_reductions(root, known, is_all=is_all)

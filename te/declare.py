@@ -12,12 +12,12 @@ from te import dtypes, node
 from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, Size, Value, as_condition, as_expr, as_index, from_index
 from te.index import MAX_SIZE, ONE, Index, Var, product
+from te.limits import MAX_RANK, MAX_SIZE_DEPTH, MAX_SIZE_WEIGHT
 from te.node import Op
 from te.staging import Stager
 from te.tensor import Constant, Memory, Placeholder, Requirement, Tensor, name_operands
 from te.text import show_kind, show_shape
 
-MAX_RANK = 32
 Shape: TypeAlias = "Size | Sequence[Size]"
 
 
@@ -163,6 +163,13 @@ def axes_for(dims: Sequence[Index]) -> list[Var]:
 def as_dims(shape: Any, name: str) -> tuple[Index, ...]:
     given = tuple(shape) if isinstance(shape, tuple | list) else (shape,)
     dims = tuple(d for x in given if (d := as_index(x)) is not None and d.is_size and d.hi >= 0)
+    is_deep = any(d.depth > MAX_SIZE_DEPTH or d.weight > MAX_SIZE_WEIGHT for d in dims)
+    if is_deep or any(map(_is_overgrown_size, given)):
+        raise DeclarationError(
+            f"a size of {name!r} is too intricate: sizes are made of + - * // %, minima and "
+            f"maxima, up to the limits of {MAX_SIZE_WEIGHT:,} of them and {MAX_SIZE_DEPTH} inside "
+            "each other; wrap it, or a part of it, in te.size"
+        )
     if len(dims) < len(given):
         is_array = isinstance(shape, Tensor | np.ndarray)
         raise DeclarationError(
@@ -175,6 +182,13 @@ def as_dims(shape: Any, name: str) -> tuple[Index, ...]:
             f"{MAX_SIZE:.1e} elements"
         )
     return dims
+
+
+def _is_overgrown_size(value: Any) -> bool:
+    """Whether it is an integer of run-time sizes that has left the index algebra."""
+    if not isinstance(value, Expr) or as_index(value) is not None or value.is_of_axes:
+        return False
+    return value.weak and bool(value.node.vars) and dtypes.is_integer(value.dtype)
 
 
 def named_axes(function: Any, dims: Sequence[Index], name: str, leading: int = 0) -> list[Var]:

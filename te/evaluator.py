@@ -16,7 +16,7 @@ from te.index import Var
 from te.interpret import grid, interpret
 from te.node import Node, Op
 from te.reduction import Reducer
-from te.signature import Signature, check_requirements
+from te.signature import Signature, check_requirements, check_size, spaces_of
 from te.tensor import Compute, Constant, Program, Tensor
 
 _CHUNK = 2**21  # points of a reduction that are held in memory at once
@@ -31,6 +31,8 @@ def evaluate(
     sizes = signature.solve(given)
     arrays: dict[Tensor, Array] = dict(zip(signature.inputs, given, strict=True))
     for op in signature.operations:
+        for dims in spaces_of(op):
+            check_size(op.name, dims, sizes)
         if isinstance(op, Constant):
             arrays[op.outputs[0]] = op.array
         elif isinstance(op, Program):

@@ -6,9 +6,10 @@ import operator
 from collections.abc import Callable, Sequence
 
 from te import node
-from te.index import MAX_SIZE, Index, Var, maximum, minimum
+from te.index import MAX_SIZE, Index, Kind, maximum, minimum
 from te.limits import MAX_SIZE_DEPTH, MAX_SIZE_WEIGHT
 from te.node import Node, Op
+from te.ranges import proves
 
 _MAX_ATOMS = 64
 _ARITHMETIC: dict[Op, Callable[..., Index]] = {
@@ -41,9 +42,25 @@ def operate_on_indices(op: Op, args: Sequence[Index]) -> Index | Node | None:
         if not (divisor.lo > 0 or (divisor.hi > 0 and divisor.is_size)):
             return None
     result = _ARITHMETIC[op](*args)
+    if op is Op.FLOORDIV and _hides_zero_divisor(result, args[0], args[1]):
+        return None
     nonlinear = op is Op.MUL and not any(arg.is_size for arg in args)
     exact = max(-result.lo, result.hi) < 2**62 if nonlinear else _is_exact(result)
     return result if exact and _is_small(result) else None
+
+
+def _hides_zero_divisor(quotient: Index, dividend: Index, divisor: Index) -> bool:
+    """`i * n // n` is not `i` where `n` is 0. A division that remains is checked at entry."""
+    remains = any(x.kind is Kind.DIV and x.args[1] is divisor for x in quotient.atoms())
+    if remains or divisor.lo > 0 or dividend.is_size:  # shapes must cancel, to stay comparable
+        return False
+    # A loop that the index uses has begun, so it is not empty.
+    begun = [var.extent - 1 for var in dividend.vars if not var.is_size]
+    (atom, scale), *others = divisor.terms
+    is_product = atom.kind is Kind.PRODUCT and scale > 0 and not others and not divisor.const
+    return not proves(divisor - 1, begun) and not (
+        is_product and all(proves(factor - 1, begun) for factor in atom.args)
+    )
 
 
 def _is_small(value: Index) -> bool:

@@ -301,7 +301,7 @@ def _atom(kind: Kind, args: tuple[Index, ...], lo: int, hi: int) -> Atom:
         atom.kind, atom.args, atom.lo, atom.hi = kind, args, lo, hi
         atom.vars = frozenset().union(*(arg.vars for arg in args))
         atom.depth = 1 + max(arg.depth for arg in args)
-        atom.weight = 1 + sum(arg.weight for arg in args)
+        atom.weight = len(args) - 1 + sum(arg.weight for arg in args)
         atom.key = (kind, *(arg.key for arg in args))
         atom = _ATOMS.add((kind, args), atom)
     return atom

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
 from te.dtypes import Array
-from te.errors import ArgumentError, DeclarationError, DTypeError, ShapeError
-from te.index import MAX_SIZE, Var
+from te.errors import AllocationError, ArgumentError, DeclarationError, DTypeError, ShapeError
+from te.index import MAX_SIZE, Index, Var
 from te.interpret import interpret
-from te.node import TRUE
+from te.node import TRUE, walk
 from te.sizes import GivenSize
-from te.tensor import Compute, Operation, Placeholder, Requirement, Tensor, operations
+from te.tensor import Compute, Operation, Placeholder, Requirement, Tensor, operations, reduce_axes
 from te.text import show_kind, show_shape
 
 _NOT_TENSORS = {
@@ -166,9 +167,25 @@ def check_shape(tensor: Tensor, shape: tuple[int, ...], sizes: dict[Var, int], r
 
 
 def check_requirements(requirements: Iterable[Requirement], sizes: dict[Var, int]) -> None:
-    for requirement in requirements:
-        if requirement.holds is not TRUE and not interpret([requirement.holds], sizes, {})[0]:
+    for requirement in (x for x in requirements if x.holds is not TRUE):
+        indices = (x.attr for x in walk(requirement.holds) if isinstance(x.attr, Index))
+        if any(abs(index.evaluate(sizes)) >= 2**63 for index in indices):
+            raise AllocationError(f"the sizes are too large for 64-bit indices{_given(sizes)}")
+        if not interpret([requirement.holds], sizes, {})[0]:
             raise ShapeError(requirement.message + _given(sizes))
+
+
+def spaces_of(op: Operation) -> list[tuple[Index, ...]]:
+    """The shapes of its outputs, and the extents of the axes that it reduces or steps over."""
+    axes = reduce_axes(op.body) if isinstance(op, Compute) else ()
+    return [x.dims for x in op.outputs] + [(x.extent,) for x in axes if x.extent.vars]
+
+
+def check_size(name: str, dims: Sequence[Index], sizes: dict[Var, int]) -> None:
+    """Beyond the limit, offsets, loop counters and the size of the workspace could overflow."""
+    shape = tuple(extent.evaluate(sizes) for extent in dims)
+    if math.prod(max(extent, 1) for extent in shape) >= MAX_SIZE:
+        raise AllocationError(f"{name!r} would range over {shape}, which is too large")
 
 
 def _given(sizes: dict[Var, int]) -> str:

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import te
-from te.declare import MAX_RANK, as_dims, axes_for
+from te.declare import as_dims, axes_for
 from te.dtypes import BOOL, FLOAT32, FLOAT64, INT32, DType
 from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, Size, as_expr
 from te.functions import if_then_else
+from te.limits import MAX_RANK
 from te.ops.common import check_axes, check_tensors, result
 from te.ops.coordinates import (
     COORDINATES,

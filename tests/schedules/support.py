@@ -45,10 +45,10 @@ def blur(size=12):
     return a, p, te.compute((size,), lambda i: p[i] + p[i + 2], name="c")
 
 
-def run(inputs, schedule, *arrays):
+def run(inputs, schedule, *arrays, target="c"):
     """The one result of a schedule's kernel, with each input's end fenced."""
     (output,) = schedule.outputs
-    return tensorc.build(inputs, output, schedule=schedule)(*map(fenced, arrays))
+    return tensorc.build(inputs, output, target, schedule=schedule)(*map(fenced, arrays))
 
 
 def assert_keeps_meaning(inputs, schedule, **sizes):

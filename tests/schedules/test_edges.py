@@ -18,7 +18,7 @@ def total(size, reducer=te.sum):
 
 
 @pytest.mark.parametrize("vectorized", [False, True])
-def test_index_arithmetic_is_pythons(vectorized):
+def test_index_arithmetic_is_pythons(vectorized, target):
     formulas = [
         lambda i: (i - 1) % 4,
         lambda i: (2 * (i % 3)) % 3,
@@ -32,8 +32,10 @@ def test_index_arithmetic_is_pythons(vectorized):
     s = Schedule(values + reads)
     for stage in s.stages if vectorized else ():
         stage.vectorize(stage.split(stage.axes[0], 4)[1])
-    results = tensorc.build([table], s.outputs, schedule=s)(np.arange(-10, 30))
+    results = tensorc.build([table], s.outputs, target, schedule=s)(np.arange(-10, 30))
     assert [x.tolist() for x in results] == [list(map(f, range(20))) for f in formulas] * 2
+    evaluated = te.evaluate([table], s.outputs, np.arange(-10, 30))
+    np.testing.assert_array_equal(evaluated, results)
 
 
 def test_the_last_of_more_than_two_billion_elements_is_written():
@@ -56,31 +58,31 @@ def test_a_fused_loop_may_be_longer_than_two_billion():
     assert run([a], s, np.arange(size)) == 6 * (size - 1) - 3
 
 
-def test_row_sums_at_a_consumer_that_is_split_unevenly():
+def test_row_sums_at_a_consumer_that_is_split_unevenly(target):
     a, k = te.placeholder((101, 101)), te.reduce_axis(101)
     sums = te.compute((101,), lambda i: te.sum(a[i, k], k))
     c = te.compute((101,), lambda i: sums[i])
     s = Schedule(c)
     s[sums].compute_at(s[c], s[c].split(s[c].axes[0], 100)[0])
-    assert run([a], s, np.ones((101, 101), "float32")).tolist() == [101] * 101
+    assert run([a], s, np.ones((101, 101), "float32"), target=target).tolist() == [101] * 101
 
 
-def test_an_inner_split_larger_than_its_parent_overwrites_nothing():
+def test_an_inner_split_larger_than_its_parent_overwrites_nothing(target):
     a = te.placeholder((16,), "int32")
     c = te.compute((16,), lambda i: a[i] + 1)
     s = Schedule(c)
     outer, inner = s[c].split(s[c].axes[0], 2)
     s[c].reorder(*reversed(s[c].split(inner, 4)), outer)
     out = fenced(np.zeros(16, "int32"))
-    tensorc.build([a], c, schedule=s)(fenced(np.arange(16, dtype="int32")), out=out)
+    tensorc.build([a], c, target, schedule=s)(fenced(np.arange(16, dtype="int32")), out=out)
     assert out.tolist() == list(range(1, 17))
 
 
 @pytest.mark.parametrize("part", [0, 1])
-def test_an_uneven_split_is_factored(part):
+def test_an_uneven_split_is_factored(part, target):
     a, k, c, s = total(15)
     s.rfactor(c, s[c].split(k, 8)[part])
-    assert run([a], s, np.arange(15, dtype="float32")) == 105
+    assert run([a], s, np.arange(15, dtype="float32"), target=target) == 105
 
 
 def test_packing_the_operand_of_an_uneven_factoring_reads_nothing_outside():
@@ -90,18 +92,18 @@ def test_packing_the_operand_of_an_uneven_factoring_reads_nothing_outside():
     assert run([a], s, np.arange(8, dtype="float32")) == 28
 
 
-def test_a_sum_is_factored_twice():
+def test_a_sum_is_factored_twice(target):
     a, k, c, s = total(129)
     partial = s.rfactor(c, s[c].split(k, 8)[1])
     s.rfactor(partial, s[partial].split(s[partial].reduce_axes[0], 4)[1])
-    assert run([a], s, np.ones(129, "float32")) == 129
+    assert run([a], s, np.ones(129, "float32"), target=target) == 129
 
 
 @pytest.mark.parametrize("size", [5, 1001])
-def test_a_reduce_loop_is_vectorized(size):
+def test_a_reduce_loop_is_vectorized(size, target):
     a, k, c, s = total(size)
     s[c].vectorize(k)
-    assert run([a], s, np.arange(size, dtype="float32")) == size * (size - 1) // 2
+    assert run([a], s, np.arange(size, dtype="float32"), target=target) == size * (size - 1) // 2
 
 
 def test_a_tile_whose_bound_has_no_known_limit_is_still_one_tile():
@@ -123,20 +125,20 @@ def test_a_tile_whose_bound_has_no_known_limit_is_still_one_tile():
     np.testing.assert_array_equal(run([a], s, x), x.cumsum(axis=0))
 
 
-def test_padded_lanes_hold_the_identity():
+def test_padded_lanes_hold_the_identity(target):
     a, k, c, s = total(3, te.max)
     s[c].vectorize(k)
-    assert run([a], s, np.array([-3, -2, -1], "float32")) == -1
+    assert run([a], s, np.array([-3, -2, -1], "float32"), target=target) == -1
 
 
 @pytest.mark.parametrize("at_end", [False, True])
-def test_padding_reads_nothing_outside(at_end):
+def test_padding_reads_nothing_outside(at_end, target):
     a = te.placeholder((13,), "int32")
     c = te.compute((15,), lambda i: te.if_then_else((i >= 1) & (i < 14), a[i - 1], -1))
     s = Schedule(c)
     s[c].vectorize(s[c].axes[0])
     x = fenced(np.arange(13, dtype="int32"), at_end)
-    assert tensorc.build([a], c, schedule=s)(x).tolist() == [-1, *range(13), -1]
+    assert tensorc.build([a], c, target, schedule=s)(x).tolist() == [-1, *range(13), -1]
 
 
 @pytest.mark.parametrize("rows", [1, 6])

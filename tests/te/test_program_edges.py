@@ -44,6 +44,31 @@ def test_a_reduction_reports_no_index_that_its_condition_excludes():
     assert result.tolist() == [0, 2, 2, 0]
 
 
+@pytest.mark.parametrize("block", ["when", "range", "select"])
+def test_a_reduction_reports_a_bad_index_only_where_a_variable_lets_it_run(block, target):
+    ids, uses = te.placeholder(3, "int32"), te.placeholder(3, "int32")
+    rows, w = te.placeholder(4, "int32", "rows"), te.placeholder((4, 2), "int32", "w")
+    k = te.reduce_axis(2)
+
+    def body(p, i):
+        count, total = p.variable(uses[i]), p.variable(0, "int32")
+        row_sum = te.sum(w[rows[ids[i]], k], k)
+        if block == "select":
+            total.value = te.if_then_else(count.value > 0, row_sum, 0)
+        else:
+            with p.when(count.value > 0) if block == "when" else p.range(count.value):
+                total.value = row_sum
+        return total
+
+    inputs, y = [ids, uses, rows, w], te.program(3, body)
+    tables = np.int32([0, 1, 2, 99]), np.arange(8, dtype="int32").reshape(4, 2)
+    for call in (tensorc.build(inputs, y, target), lambda *x: te.evaluate(inputs, y, *x)):
+        assert call(np.int32([1, -5, 3]), np.int32([1, 0, 0]), *tables).tolist() == [5, 0, 0]
+        for used, name in (([1, 1, 0], "'rows'"), ([1, 0, 1], "'w'")):
+            with pytest.raises(tensorc.BoundsError, match=name):
+                call(np.int32([1, -5, 3]), np.int32(used), *tables)
+
+
 def loop_of(count):
     def body(p):
         turns = p.variable(0)

@@ -39,6 +39,9 @@ EXACT = [
     (lambda x: x.astype("float16").astype("float32"), [f32(2049)], [2048]),
     (lambda a, b: (a + b) // 2, [np.uint8([200]), np.uint8([100])], [22]),
     (lambda x: x.astype("bool"), [f32(nan, 0.5, -0.0, 256)], [True, True, False, True]),
+    (lambda x: (x > 0).astype("int32"), [np.resize(f32(1, -1), 64)], [1, 0] * 32),
+    (lambda x: (x > 0).astype("uint8") + (x > 0), [np.resize(f32(1, -1), 64)], [2, 0] * 32),
+    (ops.max, [f32(-3, -2, -1)], -1),
     (ops.softplus, [f32(100)], [100]),
     (wide_dot, [np.uint8([255, 255]), np.int8([127, 127])], 64770),
     (lambda a, b: a // b, [np.int32([-(2**31), 7]), np.int32([-1, 0])], [-(2**31), 0]),
@@ -68,6 +71,20 @@ def test_known_values(target, is_scalar):
     assert (f32(1e-45) * f32(2)).view("int32") == 2  # the process still has its denormals
 
 
+def test_the_evaluator_gives_the_known_values():
+    for cases, tolerance in ((EXACT, 0), (ROUNDED, 1e-6)):
+        for function, arrays, expected in cases:
+            inputs = [te.placeholder(x.shape, x.dtype) for x in arrays]
+            assert_allclose(te.evaluate(inputs, function(*inputs), *arrays), expected, tolerance)
+
+
+def test_a_size_that_divides_an_index_may_be_zero(target):
+    x = te.placeholder(te.var("n"))
+    y = te.compute(3, lambda i: i * x.shape[0] // x.shape[0])
+    for call in (tensorc.build([x], y, target), lambda array: te.evaluate([x], y, array)):
+        assert [call(f32(*[1] * n)).tolist() for n in (0, 5)] == [[0, 0, 0], [0, 1, 2]]
+
+
 def test_literals_do_not_depend_on_print_options():
     values = np.random.default_rng(0).integers(0, 2**62, 20).view("float64")
     x = te.placeholder(1, "float64")
@@ -85,7 +102,6 @@ NAMES = [
 ]
 
 
-@pytest.mark.parametrize("target", ["c", "opencl"])
 def test_any_name_works(target):
     inputs, outputs = [], []
     for name in NAMES:
@@ -113,7 +129,7 @@ def test_a_16_mb_temporary_is_not_on_the_stack(target):
     assert_array_equal(result, np.broadcast_to([[3], [5]], (2, n)))
 
 
-def test_a_concat_of_60_inputs_with_run_time_sizes_builds():
+def test_a_concat_of_60_inputs_with_run_time_sizes_builds(target):
     inputs = [te.placeholder(te.var(f"n{number}")) for number in range(60)]
     starts = [sum(x.shape[0] for x in inputs[:number]) for number in range(61)]
 
@@ -125,6 +141,6 @@ def test_a_concat_of_60_inputs_with_run_time_sizes_builds():
             )
         return value
 
-    kernel = tensorc.build(inputs, te.compute(starts[-1], element))
+    kernel = tensorc.build(inputs, te.compute(starts[-1], element), target)
     arrays = [np.full(number * 7 % 23, number, "float32") for number in range(60)]
     assert_array_equal(kernel(*arrays), np.concatenate(arrays))
