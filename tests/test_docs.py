@@ -14,7 +14,9 @@ import onnx
 import onnx.parser
 import pytest
 
+import tensorc
 from examples import demo, hand_schedule
+from schedules.trace import steps_of
 from tensorc import te
 from tests.operators.table import all_cases
 from tools.write_reference import pages
@@ -81,6 +83,14 @@ def test_the_files_and_make_targets_that_a_page_names_exist(page):
     assert [path for path in paths if not (ROOT / path).exists()] == []
     goals = re.findall(r"(?:^|`)make ([a-z][a-z-]*)(?=[` \n])", text, re.MULTILINE)
     assert [goal for goal in goals if f"\n{goal}:" not in makefile] == []
+
+
+def test_the_manual_names_every_function_step_and_error():
+    text = "\n".join(page.read_text("utf-8") for page in PAGES)
+    public = [*tensorc.__all__, *te.__all__]
+    names = [name for name in public if name.islower() or name.endswith("Error")]
+    names += steps_of(tensorc.Schedule) + steps_of(tensorc.Stage)
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", text)] == []
 
 
 def test_the_generated_pages_are_current():
