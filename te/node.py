@@ -102,7 +102,7 @@ class Node:
         """The same operation on other operands, simplified."""
         if tuple(args) == self.args:
             return self
-        fixed_width = self.op in _OF_FIXED_WIDTH
+        fixed_width = self.op in _OF_FIXED_WIDTH or self.lanes < self.args[0].lanes  # a bitcast
         return make(self.op, self.dtype, args, self.attr, self.lanes if fixed_width else None)
 
 

@@ -14,6 +14,7 @@ from codegen.passes.pieces import cut_pieces
 from codegen.passes.registers import promote_to_registers
 from codegen.passes.tiles import expand_tiles
 from codegen.passes.vectors import vectorize
+from codegen.passes.words import load_words
 from schedules.machine import Machine
 
 
@@ -29,6 +30,8 @@ def _run(block: Block, machine: Machine) -> Block:
         block = split_borders(block)  # a loop's interior needs no guards
     block = vectorize(block)  # loops over lanes become vector values
     block = promote_to_registers(block)  # small buffers become variables
+    if machine.isa != "portable" and not machine.groups:  # which may be big-endian
+        block = load_words(block)  # neighbours that are joined into a word are read as one
     block = shuffle_gathers(block)  # strided reads become whole loads and shuffles
     block = expand_inner_reductions(block)  # a reduction inside a value becomes loops before it
     return expand_operations(block)  # NumPy's semantics, in what the hardware offers

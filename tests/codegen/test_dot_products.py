@@ -13,12 +13,13 @@ from codegen.source import render
 from schedules.machine import INSTRUCTION_SETS
 from te.dtypes import INT32
 from tensorc import ops, te
-from tests.aot.support import link, make, on_x86, run
+from tests.aot.support import link, long, make, on_x86, run
 from tests.codegen.test_instructions import assemble, generate, innermost_loops
 from tests.schedules.test_words import products
 
 pytestmark = pytest.mark.system_tools
 both_compilers = pytest.mark.parametrize("compiler", ["gcc", "clang"])
+gcc_then_clang = pytest.mark.parametrize("compiler", ["gcc", pytest.param("clang", marks=long)])
 
 
 def layer(weight=127):
@@ -75,6 +76,15 @@ def test_vnni_is_the_instruction_of_immintrin(compiler, name, theirs):
     assert ours == expected
 
 
+@long
+@both_compilers
+@pytest.mark.parametrize("name", ["avx512vnni", "avx512", "avxvnni"])
+def test_products_with_every_kind_of_edge_compile(compiler, name):
+    graph = products()
+    source = generate(graph.inputs, graph.outputs, name).main().text
+    assert re.search("vpdpbusd|vpmaddubsw", assemble(source, compiler, name))
+
+
 def test_a_compiler_from_before_vnni_takes_a_slower_form():
     source = "#undef __GNUC__\n#define __GNUC__ 7\n" + generate(*layer(), "avxvnni").main().text
     assembly = assemble(source, "gcc", "avx2")
@@ -86,7 +96,7 @@ def test_sdot_is_spelled_out_where_the_assembler_knows_it():
     assert re.search(r"sdot v\d+\.4s, v\d+\.16b", assemble(source, "gcc", "neon"))
 
 
-@both_compilers
+@gcc_then_clang
 def test_an_arm_library_chooses_dot_products_and_sums_exactly(tmp_path, compiler):
     graph = products()
     targets = ["aarch64", "aarch64-dotprod"]
@@ -118,7 +128,7 @@ def test_an_arm_library_chooses_dot_products_and_sums_exactly(tmp_path, compiler
 
 
 @on_x86
-@both_compilers
+@gcc_then_clang
 def test_an_x86_library_has_vnni_only_for_integer_products(tmp_path, compiler):
     x = te.placeholder((8, 8), name="x")
     assert not [*tensorc.export([x], x @ x, tmp_path / "floats", target="x86-64").glob("*vnni*")]

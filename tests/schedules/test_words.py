@@ -12,6 +12,7 @@ from schedules.machine import INSTRUCTION_SETS
 from schedules.rules import apply_defaults
 from targets.c import host
 from tensorc import Schedule, ops, te
+from tests.aot.support import long
 
 BYTES = ("uint8", "int8")
 
@@ -107,7 +108,9 @@ def test_every_form_gives_the_exact_sums(form):
     graph.check(Schedule.from_json(schedule.to_json(), graph.outputs))
 
 
-@pytest.mark.parametrize("name", ["avx512vnni", "dotprod"])
+@pytest.mark.parametrize(
+    "name", ["avxvnni", pytest.param("avx512vnni", marks=long), pytest.param("dotprod", marks=long)]
+)
 def test_the_schedule_for_any_machine_gives_them_here(name):
     """Where the host lacks a form's instruction, its formula stands in."""
     graph = products()
@@ -216,3 +219,20 @@ def test_other_stages_and_forms_are_refused():
 )
 def test_dot_products_are_detected(architecture, cpuinfo, expected):
     assert host.supported(architecture, cpuinfo) == [*expected, "portable"]
+
+
+@pytest.mark.parametrize(
+    ("order", "is_one_load"), [((0, 1, 2, 3), True), ((1, 0, 2, 3), False), ((0, 1, 2, 2), False)]
+)
+def test_bytes_are_read_as_a_word_only_in_their_own_order(order, is_one_load):
+    x, data = te.placeholder(148, "uint8"), np.arange(108, 256, dtype="uint8")
+
+    def word(i):
+        a, b, c, d = (x[4 * i + n].astype("int32") for n in order)
+        return a | b << 8 | c << 16 | d << 24
+
+    kernel = tensorc.build([x], te.compute(37, word))
+    expected = np.ascontiguousarray(data.reshape(37, 4)[:, order]).view("<i4")
+    np.testing.assert_array_equal(kernel(data), expected.ravel())
+    if (machine := tensorc.machine()).isa != "portable":
+        assert (f"load_u8x{machine.vector_bytes}(" in kernel.source) == is_one_load
