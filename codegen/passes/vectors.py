@@ -166,12 +166,14 @@ class _Lanes:
             short = _in_32_bits(access.indirect)
             if short and access.guard is node.TRUE and self._is_narrow(short):
                 part = access._replace(indirect=node.cast(short, INT64)).node
-        shared = {x: self.value(x) for x in self._narrow_parts(part)}
+        # Stand-ins keep a lane's guard out of the vectors, which would be read anew for each lane.
+        slots = {x: node.variable("slot", x.dtype) for x in self._narrow_parts(part)}
+        shared, hollow = {s: self.value(x) for x, s in slots.items()}, node.replace(part, slots)
         picked = (
-            node.replace(part, {x: extract(value, lane) for x, value in shared.items()})
+            node.replace(self._at(hollow, lane), {s: extract(x, lane) for s, x in shared.items()})
             for lane in range(self.used)
         )
-        return self._fill([self._at(x, lane) for lane, x in enumerate(picked)])
+        return self._fill(list(picked))
 
     def _narrow_parts(self, load: Node) -> list[Node]:
         """The largest parts of a load's address that are worth a vector, and fit one."""

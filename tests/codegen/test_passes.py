@@ -75,3 +75,12 @@ def test_the_interior_of_a_padded_loop_has_no_guards():
     assert (loop.start.value, loop.stop.value) == (1, 101)
     assert [access.guard for access in reads(a, loop.body)] == [node.TRUE]
     assert_keeps_meaning([a], s)
+
+
+def test_the_lanes_of_a_partial_gather_share_one_read_of_their_indices():
+    a, at = te.placeholder((5,), name="a"), te.placeholder((te.var("n"),), "int32", name="at")
+    c = te.compute(at.shape, lambda i: a[at[i] % 5])
+    s = Schedule(c)
+    s[c].vectorize(s[c].split(s[c].axes[0], 8)[1])
+    assert len(reads(at, body([a, at], s))) == 2  # of a whole vector, and of the last
+    assert_keeps_meaning([a, at], s, n=13)
