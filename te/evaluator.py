@@ -31,12 +31,13 @@ def evaluate(
     sizes = signature.solve(given)
     arrays: dict[Tensor, Array] = dict(zip(signature.inputs, given, strict=True))
     for op in signature.operations:
+        if isinstance(op, Compute):
+            check_requirements(prove(op).requirements, sizes)
         for dims in spaces_of(op):
             check_size(op.name, dims, sizes)
         if isinstance(op, Constant):
             arrays[op.outputs[0]] = op.array
         elif isinstance(op, Program):
-            check_requirements(prove(op).requirements, sizes)
             arrays.update(zip(op.outputs, execute(op, sizes, arrays), strict=True))
         elif isinstance(op, Compute):
             arrays.update(zip(op.outputs, _compute(op, sizes, arrays), strict=True))
@@ -45,8 +46,7 @@ def evaluate(
 
 
 def _compute(op: Compute, sizes: dict[Var, int], arrays: Mapping[Tensor, Array]) -> list[Array]:
-    body, requirements = prove(op)
-    check_requirements(requirements, sizes)
+    body = prove(op).body
     shape = tuple(axis.extent.evaluate(sizes) for axis in op.axes)
     if 0 in shape:
         return [np.empty(shape, tensor.dtype) for tensor in op.outputs]

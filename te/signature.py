@@ -12,7 +12,7 @@ from te.dtypes import Array
 from te.errors import AllocationError, ArgumentError, DeclarationError, DTypeError, ShapeError
 from te.index import MAX_SIZE, Index, Var
 from te.interpret import interpret
-from te.node import TRUE, walk
+from te.node import FALSE, TRUE, Node, Op, nonneg, rewrite, walk
 from te.sizes import GivenSize
 from te.tensor import Compute, Operation, Placeholder, Requirement, Tensor, operations, reduce_axes
 from te.text import show_kind, show_shape
@@ -169,10 +169,20 @@ def check_shape(tensor: Tensor, shape: tuple[int, ...], sizes: dict[Var, int], r
 def check_requirements(requirements: Iterable[Requirement], sizes: dict[Var, int]) -> None:
     for requirement in (x for x in requirements if x.holds is not TRUE):
         indices = (x.attr for x in walk(requirement.holds) if isinstance(x.attr, Index))
-        if any(abs(index.evaluate(sizes)) >= 2**63 for index in indices):
+        overflows = any(abs(index.evaluate(sizes)) >= 2**63 for index in indices)
+        if overflows and not _surely_fails(requirement.holds, sizes):
             raise AllocationError(f"the sizes are too large for 64-bit indices{_given(sizes)}")
-        if not interpret([requirement.holds], sizes, {})[0]:
+        if overflows or not interpret([requirement.holds], sizes, {})[0]:
             raise ShapeError(requirement.message + _given(sizes))
+
+
+def _surely_fails(condition: Node, sizes: dict[Var, int]) -> bool:
+    """By its comparisons of indices alone, in integers that cannot overflow."""
+
+    def decided(part: Node) -> Node:
+        return nonneg(Index.of(part.attr.evaluate(sizes))) if part.op is Op.NONNEG else part
+
+    return rewrite(condition, decided) is FALSE
 
 
 def spaces_of(op: Operation) -> list[tuple[Index, ...]]:

@@ -128,8 +128,15 @@ def test_a_formula_or_a_graph_past_its_limit_is_refused(monkeypatch):
         tensorc.build([x], elementwise(ops, x, 100))
 
 
-@pytest.mark.parametrize("use", ["shape", "loop", "requirement"])
-def test_sizes_that_overflow_64_bits_are_too_large(use, target):
+@pytest.mark.parametrize(
+    ("use", "error", "message"),
+    [
+        ("shape", tensorc.AllocationError, "too large"),
+        ("loop", tensorc.AllocationError, "too large"),
+        ("requirement", tensorc.ShapeError, "reads"),
+    ],
+)
+def test_sizes_that_overflow_64_bits_are_refused(use, error, message, target):
     x = te.placeholder((te.var("n"), 0))
     n, table = x.shape[0], te.constant(np.ones(2, "float32"))
     k = te.reduce_axis(n * n)
@@ -140,7 +147,7 @@ def test_sizes_that_overflow_64_bits_are_too_large(use, target):
     }[use]
     kernel = tensorc.build([x], y, target, schedule=Schedule(y))
     for call in (kernel, lambda array: te.evaluate([x], y, array)):
-        with pytest.raises(tensorc.AllocationError, match="too large"):
+        with pytest.raises(error, match=message):
             call(np.empty((2**40, 0), "float32"))
         assert call(np.empty((1, 0), "float32")).item() == 1
 
