@@ -179,7 +179,7 @@ def test_functions_whose_names_clash_are_refused(tmp_path, keys):
     [
         ({"target": "arm"}, "aarch64"),
         ({"target": []}, "must be one of"),
-        ({"target": ["aarch64", "x86-64"]}, "only x86-64's variants"),
+        ({"target": ["aarch64", "x86-64"]}, "architectures differ"),
         ({"threads": 4}, "threads must be one of"),
         ({"target": "c99", "threads": "pool"}, "not C99"),
         ({"cores": 0}, "cores must be from 1"),

@@ -147,7 +147,7 @@ def calls_to_schedule(outputs, machine):
 
 
 @pytest.mark.parametrize(
-    ("graph", "count"), [(chain, 300), (diamonds, 150), (fan, 60), (layers, 30)]
+    ("graph", "count"), [(chain, 300), (diamonds, 300), (fan, 60), (layers, 30)]
 )
 @pytest.mark.parametrize("machine", [MACHINE, gpu()], ids=["cpu", "gpu"])
 def test_time_is_nearly_linear(graph, count, machine):

@@ -239,11 +239,10 @@ def test_the_direct_form_is_kept_where_it_is_quicker(image, weights, options):
 
 
 def test_without_winograd_small_integers_are_exact():
-    x, w = te.placeholder(IMAGE), te.placeholder(WEIGHTS)
-    y = ops.conv(x, w, padding=1)
+    image, weights = (np.round(array * 9) for array in normal((1, 64, 28, 28), (64, 64, 3, 3)))
+    x = te.placeholder(image.shape)
+    y = ops.conv(x, te.constant(weights), padding=1)
     assert uses_winograd(tensorc.default_schedule(y))
     assert not uses_winograd(tensorc.default_schedule(y, winograd=False))
-    arrays = [np.round(array * 9) for array in normal(IMAGE, WEIGHTS)]
-    np.testing.assert_array_equal(
-        tensorc.build([x, w], y, winograd=False)(*arrays), direct(*arrays)
-    )
+    result = tensorc.build([x], y, winograd=False)(image)
+    np.testing.assert_array_equal(result, direct(image, weights))
