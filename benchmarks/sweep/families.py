@@ -116,7 +116,9 @@ def elementwise(draw: Draw) -> Problem:
         return problem(f"{name}(a, b)", dtype, a=shape, b=other)
     names = ["abs", "relu", "negative"]
     if dtype != "int8":
-        names += ["exp", "tanh", "sigmoid", "gelu", "erf", "sin", "floor", "silu", "leaky_relu"]
+        names += ["exp", "tanh", "sigmoid", "sin", "floor", "silu"]
+    if dtype in NO_DOUBLES:
+        names += ["gelu", "erf", "leaky_relu"]
     return on_any_axes(f"{draw.choice(names)}(x)", dtype, draw.shape(1))
 
 
