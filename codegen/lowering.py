@@ -11,7 +11,7 @@ from codegen.nesting import Context, Loop, nest
 from codegen.overhang import overhang
 from codegen.prefetches import prefetch
 from codegen.programs import ProgramLowering
-from codegen.reductions import Elements, ReductionLowering
+from codegen.reductions import Elements, ReductionLowering, is_rising
 from codegen.storage import Storage, whole
 from schedules.bindings import Binding
 from schedules.loops import Fuse, LoopKind, solve_axes
@@ -105,8 +105,11 @@ class _Lowering:
             block = self._with_guests(stage, loop, block)
             for tensor, at, along, distance in stage.prefetches:
                 if at is loop.source and self._is_allocated(tensor, stage, at):
-                    reads = [load for load in node.loads(*placed) if load.attr is tensor]
-                    if stage.is_like(tensor):
+                    name = tensor
+                    if isinstance(stage, ProgramStage) and tensor in stage.outputs:
+                        name = stage.memories[tensor.position]
+                    reads = [load for load in node.loads(*placed) if load.attr is name]
+                    if stage.is_like(tensor) and not stage.is_program:
                         reads = [node.load(tensor, result.position)]
                     ahead = {own.actual[along]: own.actual[along].index + distance}
                     later = (node.substitute(read, ahead) for read in reads)
@@ -150,6 +153,7 @@ class _Lowering:
             wrap=wrap,
             machine=self.machine,
             sharing=sharing,
+            rises=is_rising(values[-1], loops),
         ).lower(loops, start)
 
     def _flattened(self, root: Node) -> Node:

@@ -10,7 +10,7 @@ for j:                          for j:
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from codegen import ir
@@ -25,6 +25,7 @@ from te import node
 from te.dtypes import FLOAT64, DType
 from te.index import ZERO, Index, Var
 from te.node import Node, Op
+from te.ranges import proves
 from te.reduction import Reducer, builtin_reducer
 
 
@@ -64,6 +65,7 @@ class ReductionLowering:
     wrap: Wrap
     machine: Machine
     sharing: tuple[Grid, Binding] | None  # the work-items that each reduce a part of the terms
+    rises: bool  # whether the last of `values` rises from each term of an accumulator to the next
 
     def lower(self, loops: Sequence[Loop], start: Context) -> Block:
         result = self.result
@@ -171,6 +173,8 @@ class ReductionLowering:
         # The loops' guards enforce the conditions on indices, so no read needs to repeat them.
         known = {c: node.TRUE for c in node.conjuncts(self.where) if c.op is Op.NONNEG}
         where, *values = (node.replace(part, known) for part in (self.where, *self.values))
+        if reducer.in_order and self.rises:
+            reducer = replace(reducer, merged=reducer.in_order)
         return lambda _: ir.branch(where, total.write(reducer.merge(total.read(), values)))
 
     def _reducer(self, loops: Sequence[Loop]) -> Reducer:
@@ -212,6 +216,21 @@ def accumulator(values: Sequence[tuple[str, DType]], tile: Sequence[Loop]) -> El
     region = whole([_room(loop) for loop in tile])
     storages = [Storage.create(name, dtype, region) for name, dtype in values]
     return Elements(storages, [loop.var.index - loop.var.start for loop in tile])
+
+
+def is_rising(value: Node, loops: Sequence[Loop]) -> bool:
+    """Whether `value` is an index that each step of the reduce loops raises, within one lane."""
+    value = value.args[0] if value.op is Op.CAST else value
+    if value.op is not Op.INDEX:
+        return False
+    reach = ZERO  # how far the loops further in raise it
+    for var in (x.var for x in reversed(loops) if x.reduces and not x.is_vector):
+        slope = value.attr.slope(var)
+        if var.extent.hi > 1:
+            if slope is None or not slope.is_size or not proves(slope - reach - 1):
+                return False
+            reach += slope * (var.extent - 1)
+    return True
 
 
 def cut_at_reduction(loops: Sequence[Loop]) -> tuple[Sequence[Loop], Sequence[Loop]]:

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import builtins
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, NamedTuple
 
 from te import dtypes, node
-from te.dtypes import BOOL, INT64, DType
+from te.dtypes import BOOL, FLOAT32, INT32, INT64, DType
 from te.errors import DeclarationError, DTypeError
 from te.expr import Axis, Expr, Size, Value, as_condition, as_expr, as_index, from_index, promote
 from te.functions import if_then_else, isnan, maximum, minimum
@@ -30,6 +30,8 @@ class Reducer:
     right: tuple[Node, ...]
     merged: tuple[Node, ...]  # in terms of the variables `left` and `right`
     identity: tuple[Node, ...]
+    # A quicker `merged`, for a right side whose last value is above that of the left.
+    in_order: tuple[Node, ...] | None = None
 
     @property
     def dtypes(self) -> tuple[DType, ...]:
@@ -57,7 +59,7 @@ class Reduction(NamedTuple):
 
     reducer: Reducer
     axes: tuple[Var, ...]
-    dtypes: tuple[DType, ...]  # of the results, which may be narrower than the reducer's
+    dtypes: tuple[DType, ...]  # of the results, which may differ from the reducer's
     position: int = 0  # which result the node is
 
     def of(self, where: Node, *values: Node) -> Node:
@@ -139,20 +141,33 @@ def min(value: Value, axis: Axes, where: Value = True) -> Expr:
 
 def argmax(value: Value, axis: Axes) -> Expr:
     """The first position of the largest value or of a NaN, row-major over several axes."""
-    return _position("argmax", as_expr(value), axis)
+    return position(as_expr(value), axis)
 
 
 def argmin(value: Value, axis: Axes) -> Expr:
     """The first position of the smallest value or of a NaN, row-major over several axes."""
-    return _position("argmin", as_expr(value), axis)
+    return position(as_expr(value), axis, largest=False)
+
+
+def position(value: Expr, axis: Axes, *, largest: bool = True, last: bool = False) -> Expr:
+    """The first or `last` position of the `largest` or smallest value, or of a NaN."""
+    name = "argmax" if largest else "argmin"
+    axes = _as_axes(name, axis)
+    place: Index = row_major((a.var.index for a in axes), (a.var.extent for a in axes))
+    # Values and places of one width share their masks, and narrow ones fill twice the lanes.
+    if value.dtype.itemsize < INT32.itemsize:
+        value = value.astype(FLOAT32 if dtypes.is_float(value.dtype) else INT32)
+    is_narrow = value.dtype.itemsize == 4 and builtins.max(-place.lo, place.hi) < 2**31 - 1
+    signed = from_index(-place if last else place).astype(INT32 if is_narrow else INT64)
+    from_zero = not last and all(a.inside is node.TRUE and a.var.start is ZERO for a in axes)
+    reducer = _first_best(name, value.dtype, signed.dtype, from_zero)
+    found = _reduce(reducer, [value, signed], axis, True, (value.dtype, INT64))[1]
+    return -found if last else found
 
 
 @cache
 def builtin_reducer(name: str, dtype: DType) -> Reducer:
     low, high = dtypes.limits(dtype)
-    if name in ("argmax", "argmin"):
-        identity = (low if name == "argmax" else high, dtypes.limits(INT64)[1])
-        return _reducer(name, _first_best(name), identity, (dtype, INT64), several=True)
     table: dict[str, tuple[Callable[[Any, Any], Any], float]] = {
         "sum": (lambda a, b: a + b, 0),
         "prod": (lambda a, b: a * b, 1),
@@ -162,14 +177,26 @@ def builtin_reducer(name: str, dtype: DType) -> Reducer:
     return _reducer(name, *table[name], (dtype,), several=False)
 
 
-def _first_best(name: str) -> Callable[[Any, Any], tuple[Expr, Expr]]:
-    def merge(a: tuple[Expr, Expr], b: tuple[Expr, Expr]) -> tuple[Expr, Expr]:
-        better = (a[0] > b[0] if name == "argmax" else a[0] < b[0]) | (isnan(a[0]) & ~isnan(b[0]))
-        tied = (a[0] == b[0]) | (isnan(a[0]) & isnan(b[0]))
-        keep = better | (tied & (a[1] < b[1]))
-        return if_then_else(keep, a[0], b[0]), if_then_else(keep, a[1], b[1])
+@cache
+def _first_best(name: str, dtype: DType, places: DType, from_zero: bool) -> Reducer:
+    """The best value and its lowest place. `from_zero` says that the lowest place of all is 0."""
+    largest = name == "argmax"
 
-    return merge
+    def holds(a: Expr, b: Expr) -> Any:
+        """Whether `a` is as good as `b`."""
+        return (b <= a if largest else a <= b) | isnan(a)
+
+    def merge(a: tuple[Expr, Expr], b: tuple[Expr, Expr], is_later: bool = False) -> Any:
+        keep = holds(a[0], b[0])
+        if not is_later:
+            keep &= (a[1] < b[1]) | ~holds(b[0], a[0])
+        return (maximum if largest else minimum)(a[0], b[0]), if_then_else(keep, a[1], b[1])
+
+    # If nothing beats the worst value then all are equal, so place 0 is the answer.
+    identity = (dtypes.limits(dtype)[not largest], 0 if from_zero else dtypes.limits(places)[1])
+    reducer = _reducer(name, merge, identity, (dtype, places), several=True)
+    quick = merge(*((Expr(x), Expr(place)) for x, place in (reducer.left, reducer.right)), True)
+    return replace(reducer, in_order=tuple(x.node for x in quick)) if from_zero else reducer
 
 
 def _counted(value: Value) -> Expr:
@@ -179,13 +206,6 @@ def _counted(value: Value) -> Expr:
 
 def _reduce_with(name: str, value: Expr, axis: Axes, where: Value) -> Expr:
     return _reduce(builtin_reducer(name, dtypes.accumulator(value.dtype)), [value], axis, where)[0]
-
-
-def _position(name: str, value: Expr, axis: Axes) -> Expr:
-    axes = [a.var for a in _as_axes(name, axis)]
-    place: Index = row_major((a.index for a in axes), (a.extent for a in axes))
-    reducer = builtin_reducer(name, dtypes.accumulator(value.dtype))
-    return _reduce(reducer, [value, from_index(place)], axis, True)[1]
 
 
 def _as_axes(name: str, axis: Any) -> list[ReduceAxis]:
@@ -198,11 +218,13 @@ def _as_axes(name: str, axis: Any) -> list[ReduceAxis]:
     return axes
 
 
-def _reduce(reducer: Reducer, values: list[Expr], axis: Axes, where: Value) -> tuple[Expr, ...]:
+def _reduce(
+    reducer: Reducer, values: list[Expr], axis: Axes, where: Value, results: Sequence[DType] = ()
+) -> tuple[Expr, ...]:
     axes = _as_axes(reducer.name, axis)
     condition = node.all_of([*(a.inside for a in axes), as_condition(where)])
     args = [node.cast(x.node, dtype) for x, dtype in zip(values, reducer.dtypes, strict=True)]
-    over, types = tuple(a.var for a in axes), tuple(x.dtype for x in values)
+    over, types = tuple(a.var for a in axes), tuple(results or (x.dtype for x in values))
     return tuple(
         Expr(Reduction(reducer, over, types, position).of(condition, *args))
         for position in range(len(values))

@@ -128,11 +128,16 @@ def write(stage: Stage) -> Walk:
     return Walk(stage.tensor, offset)
 
 
-def computed_with(stage: Stage) -> set[Var]:
-    """The loops that the formula uses for more than addresses, as in the conditions of padding."""
+def counters(stage: Stage) -> list[Walk]:
+    """The indices that the formula uses as more than addresses, as in the conditions of padding."""
     parts = list(node.walk(*formula(stage)))
     values = [arg for x in parts for arg in (x.args[:1] if x.op is Op.LOAD else x.args)]
-    return {v for x in (*values, *formula(stage)) if x.op in (Op.INDEX, Op.NONNEG) for v in x.vars}
+    indices = (x.attr for x in (*values, *formula(stage)) if x.op in (Op.INDEX, Op.NONNEG))
+    return [Walk(stage.tensor, index) for index in dict.fromkeys(indices)]
+
+
+def computed_with(stage: Stage) -> set[Var]:
+    return {var for counter in counters(stage) for var in counter.offset.vars}
 
 
 def lanes(stage: Stage, machine: Machine) -> int:

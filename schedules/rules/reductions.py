@@ -23,6 +23,7 @@ from te.expr import Axis
 ROWS = 4  # read together, so that they share the loads of the other operand
 _ACCUMULATORS = 4  # enough to hide the latency of a chain of additions
 _STREAMS = 8  # rows of a wide matrix that are read side by side, which prefetchers can follow
+_TALL = 256  # terms
 _UNROLLED_TERMS = 16
 _MAX_COLUMN_VECTORS = 8
 
@@ -53,6 +54,11 @@ def row_loop(stage: Stage, machine: Machine) -> Axis | None:
     is_long = length(*loops) > 2 * analysis.lanes(stage, machine)
     if not across or (is_long and main.stride(inner) < min(across)):
         return inner
+    # A few columns fill no vector, and shuffles take them apart.
+    is_narrow = 0 < main.stride(inner) <= min(NEARBY, analysis.lanes(stage, machine) // 2)
+    is_alone = not any(walk.uses(inner) for walk in walks[1:])
+    if is_narrow and is_alone and is_fixed(inner) and length(inner) >= _TALL:
+        return inner
     return None
 
 
@@ -68,7 +74,7 @@ def schedule_inner_reduction(
     walks = analysis.reads(stage)
     main = walks[0] if walks else analysis.write(stage)
     terms = main.outermost_first(without_units(analysis.reduce_loops(stage)))
-    terms = merge_contiguous(stage, terms, walks, analysis.computed_with(stage))
+    terms = merge_contiguous(stage, terms, [*walks, *analysis.counters(stage)], ())
     nest = _Nest([loop for loop in loops if lengths[loop] > 1], terms, tile=[], again=[])
 
     if reusing := [loop for loop in nest.outer if not main.uses(loop)]:

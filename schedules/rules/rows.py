@@ -5,8 +5,10 @@ Softmax and layer norm are such groups. A reduction on its own is a group of one
 
 from __future__ import annotations
 
+import math
+
 from schedules.knobs import Knobs
-from schedules.machine import Machine
+from schedules.machine import CACHE_LINE, Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import (
     ceil_div,
@@ -17,10 +19,10 @@ from schedules.rules.analysis import (
     without_units,
 )
 from schedules.rules.fusion import Group
-from schedules.rules.maps import schedule_inner_map
+from schedules.rules.maps import schedule_inner_map, schedule_map
 from schedules.rules.reductions import ROWS, row_loop, schedule_inner_reduction
 from schedules.rules.rounding import limit_merged_rounding, with_nominal_cores
-from schedules.rules.steps import arrange, in_parallel, pieces_of_each
+from schedules.rules.steps import arrange, in_parallel, merge_contiguous, pieces_of_each
 from schedules.stage import Stage
 from te import node
 from te.expr import Axis, Size, as_size
@@ -29,6 +31,8 @@ from te.node import Op
 
 # These do not depend on the number of cores, so neither does the order of a sum.
 _ENOUGH_TASKS = 16
+_ENOUGH_BLOCKS = 8
+_LARGEST_BLOCK = 2**18  # bytes
 _CHUNK = 2**15  # terms of a long reduction in each task
 _CHUNK_ROWS = 128  # or at least this many rows, where it runs down the columns
 _MIN_STRIP = 2048  # bytes of each row that a task should read in one go
@@ -36,12 +40,38 @@ _MIN_STRIP = 2048  # bytes of each row that a task should read in one go
 
 def schedule_rows(group: Group, machine: Machine, knobs: Knobs) -> None:
     anchor = group.anchor
-    if anchor and (partials := _split_long(anchor, machine, knobs)):
+    if not anchor and _is_better_apart(group):
+        for place, stage in enumerate(reversed(group.stages)):
+            own = knobs.within(f"kernel{place}")
+            if stage.is_reduction:
+                schedule_rows(Group.of(stage), machine, own)
+            else:
+                schedule_map(stage, machine, own)
+    elif anchor and (partials := _split_long(anchor, machine, knobs)):
         schedule_blocks(Group.of(partials), machine, knobs.within("partials"))
         schedule_blocks(group, machine, knobs)
         limit_merged_rounding(partials, anchor)
     else:
         schedule_blocks(group, machine, knobs)
+
+
+def _is_better_apart(group: Group) -> bool:
+    """Whether its blocks would be too few for the threads, and too large to stay in cache."""
+    main = _main_stage(group)
+    if not main.is_reduction or not is_fixed(*main.loops):
+        return False
+    blocks = math.prod(analysis.estimate(axis.extent) for axis in group.shared)
+    walks, terms = analysis.reads(main), without_units(analysis.reduce_loops(main))
+    if walks and terms:  # a block holds whole cache lines
+        columns = min(map(walks[0].stride, terms))
+        blocks //= max(min(columns, CACHE_LINE // main.tensor.dtype.itemsize, blocks), 1)
+    size = length(*main.loops) * main.tensor.dtype.itemsize
+    return blocks < _ENOUGH_BLOCKS and size > blocks * _LARGEST_BLOCK
+
+
+def _main_stage(group: Group) -> Stage:
+    reductions = [stage for stage in group.stages if stage.is_reduction]
+    return max(reductions or group.stages, key=lambda stage: length(*stage.loops))
 
 
 def schedule_blocks(group: Group, machine: Machine, knobs: Knobs) -> None:
@@ -59,8 +89,7 @@ def _cut_into_tasks(group: Group, machine: Machine, knobs: Knobs) -> list[Axis]:
     """Make a task of each block. Returns the result's spatial loops inside a task."""
     result = group.result
     cycles = sum(analysis.cycles(stage, machine) for stage in group.stages)
-    reductions = [stage for stage in group.stages if stage.is_reduction]
-    main = max(reductions or group.stages, key=lambda stage: length(*stage.loops))
+    main = _main_stage(group)
     shared = [axis for axis in stored_axes(result) if axis.var in group.shared]
     if group.anchor and (walks := analysis.reads(main)):
         # An axis along which the main operand is used again stays inside the block.
@@ -69,6 +98,14 @@ def _cut_into_tasks(group: Group, machine: Machine, knobs: Knobs) -> list[Axis]:
             shared = moving
         else:  # the block becomes the register tile, which decides the order of the terms
             machine = with_nominal_cores(machine)
+
+    axes = stored_axes(result)
+    if main is result and not group.members and row_loop(main, machine) is None:
+        walks = [*analysis.reads(main), *analysis.counters(main), analysis.write(main)]
+        others = [axis for axis in axes if axis not in shared]
+        if not without_units(others):  # columns that lie side by side are one axis
+            shared = merge_contiguous(main, shared, walks, ())
+            axes = [*others, *shared]
 
     *outer, cut = shared
     pieces = pieces_of_each(outer, cycles, machine)
@@ -84,7 +121,7 @@ def _cut_into_tasks(group: Group, machine: Machine, knobs: Knobs) -> list[Axis]:
     tasks = in_parallel(result, [*outer, blocks], cycles, machine)
     for member in group.members:
         member.compute_at(result, tasks)
-    return [block if axis == cut else axis for axis in stored_axes(result) if axis not in outer]
+    return [block if axis == cut else axis for axis in axes if axis not in outer]
 
 
 def _rows_in_block(

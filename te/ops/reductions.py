@@ -23,7 +23,6 @@ from te.ops.common import (
     widened,
 )
 from te.ops.options import at_least, check_choice, check_positive
-from te.ops.positions import position
 from te.ops.views import require
 from te.tensor import Tensor
 from te.text import show_shape
@@ -252,7 +251,7 @@ def _position(
     name: str, x: Tensor, axis: Axes, keepdims: bool, ties: str, *, largest: bool
 ) -> Tensor:
     check_choice(name, "ties", ties, ("first", "last"))
-    find = partial(position, largest=largest, last=ties == "last")
+    find = partial(reduction.position, largest=largest, last=ties == "last")
     return reduce(name, find, x, axis, keepdims, needs_elements=True)
 
 

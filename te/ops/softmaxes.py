@@ -6,9 +6,17 @@ import math
 
 from te import functions, reduction
 from te.declare import axes_for, broadcast_read, elementwise
-from te.expr import Axis, Expr
-from te.ops.common import check_axes, check_float, check_tensors, larger, result, widened
-from te.ops.positions import place_in, position
+from te.expr import from_index
+from te.index import product, row_major
+from te.ops.common import (
+    check_axes,
+    check_float,
+    check_tensors,
+    larger,
+    position_type,
+    result,
+    widened,
+)
 from te.ops.reductions import Axes, exp_below, reduce
 from te.tensor import Tensor
 
@@ -25,8 +33,19 @@ def softmax(x: Tensor, axis: Axes = -1) -> Tensor:
 
 def log_softmax(x: Tensor, axis: Axes = -1) -> Tensor:
     """`x - logsumexp(x)` over one axis or several together: `log(softmax(x))` without underflow."""
-    peak, powers = _checked_powers("log_softmax", x, axis)
-    log_sum = reduce("log_softmax_log", _log_of_sum, powers, axis, keepdims=True)
+    peak = _checked_powers("log_softmax", x, axis)[0]
+    # The peak's own 1 is kept out of the sum, where it would round away a nearly certain loss.
+    ones = elementwise(lambda v, m: (v - m == 0).astype(m.dtype), x, peak, name="log_softmax_ones")
+    others = elementwise(
+        lambda v, m: functions.if_then_else(v - m == 0, 0, exp_below(v, m)),
+        x,
+        peak,
+        name="log_softmax_exp",
+    )
+    count, rest = (reduce(f"{t.name}_sum", reduction.sum, t, axis, True) for t in (ones, others))
+    log_sum = elementwise(
+        lambda n, s: functions.log1p(n - 1 + s), count, rest, name="log_softmax_log"
+    )
     return elementwise(
         lambda v, m, s: (v - m - s).astype(x.dtype), x, peak, log_sum, name="log_softmax"
     )
@@ -36,8 +55,13 @@ def hardmax(x: Tensor, axis: Axes = -1) -> Tensor:
     """1 at the `argmax` over one axis or several and 0 elsewhere, in the shape and type of `x`."""
     check_tensors("hardmax", x)
     axes = axes_for(x.dims)
-    place = place_in([axes[a] for a in sorted(check_axes("hardmax", axis, x.ndim))])
-    best = broadcast_read(reduce("hardmax_position", position, x, axis, keepdims=True), axes)
+    along = [axes[a] for a in sorted(check_axes("hardmax", axis, x.ndim))]
+    extents = [var.extent for var in along]
+    offset = row_major((var.index for var in along), extents)
+    place = from_index(offset).astype(position_type(product(extents)))
+    best = broadcast_read(
+        reduce("hardmax_position", reduction.argmax, x, axis, keepdims=True), axes
+    )
     return result("hardmax", axes, (best.astype(place.dtype) == place).astype(x.dtype))
 
 
@@ -53,9 +77,3 @@ def peak_and_powers(name: str, x: Tensor, axis: Axes, lowest: float) -> tuple[Te
     highest = reduction.comm_reducer(larger, lowest, "max")
     peak = reduce(f"{name}_max", lambda v, k: highest(widened(v), k), x, axis, keepdims=True)
     return peak, elementwise(exp_below, x, peak, name=f"{name}_exp")
-
-
-def _log_of_sum(power: Expr, axes: list[Axis]) -> Expr:
-    """The peak's own 1 is kept out of the sum, where it would round away a nearly certain loss."""
-    one = functions.if_then_else(power == 1, power, 0)
-    return functions.log1p(reduction.sum(one, axes) - 1 + reduction.sum(power - one, axes))
