@@ -28,6 +28,7 @@ _MANY_LOADS = 16
 _WAYS = 4  # vectors in each step of a loop, for a processor to overlap
 _WRITTEN_OUT = 100  # cycles of straight-line code
 _MAX_LOOPS = 12
+_UNCACHED = 12  # times the second cache, from which the third does not hold a copy either
 _TRANSPOSED_COST = 4  # times that of a plain copy
 
 
@@ -122,6 +123,7 @@ def _transpose_in_blocks(
 ) -> None:
     along, lanes = loops[-1], analysis.lanes(stage, machine)
     outer = [loop for loop in loops[:-1] if loop != across]
+    is_wide = min(length(across), length(along)) > _TRANSPOSED_BLOCK
     sides = (
         even_factor(length(loop), knobs.size(name, _TRANSPOSED_BLOCK, lanes), lanes)
         for name, loop in (("block_rows", across), ("block_columns", along))
@@ -130,7 +132,12 @@ def _transpose_in_blocks(
     vectorize_inner(stage, [across, along], machine)
     if knobs.flag("reads_in_order", False):
         blocks.reverse()
-    in_parallel(stage, [*outer, *blocks], cycles * _TRANSPOSED_COST, machine)
+    tasks = in_parallel(stage, [*outer, *blocks], cycles * _TRANSPOSED_COST, machine)
+    # A processor does not foresee the short pieces of rows that the next block reads.
+    is_large = analysis.size_in_bytes(stage.tensor) > _UNCACHED * machine.l2_bytes
+    sources = [walk.tensor for walk in analysis.reads(stage) if walk.stride(stage.loops[-2]) == 1]
+    if sources and knobs.flag("prefetches", is_large and is_wide):
+        stage.prefetch(sources[0], stage.loops[-3], 1, along=tasks)
 
 
 def _share_out(stage: Stage, loops: Sequence[Axis], cycles: float, machine: Machine) -> None:
