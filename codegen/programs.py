@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from codegen import ir
 from codegen.ir import Allocate, Block, For, While
 from codegen.nesting import Context, Loop, Wrap, nest
-from codegen.reductions import accumulator, cut_at_reduction, tile_of
+from codegen.reductions import Elements, accumulator, cut_at_reduction, tile_of
 from codegen.storage import Storage
 from schedules.loops import MAX_VECTOR, LoopKind
 from schedules.machine import Machine
@@ -44,18 +44,36 @@ class ProgramLowering:
         """`parts` are the step and the first state."""
         outer, inner = cut_at_reduction(loops)
         tile, ordered = tile_of(inner), {loop.var for loop in inner if loop.reduces}
-        cells = accumulator([(cell.name, cell.dtype) for cell in state], tile)
-        self.storages.update(zip(state, cells.storages, strict=True))
-        spread = {node.load(cell, ()): node.load(cell, cells.position) for cell in state}
-        step = self._statement(node.replace(parts[0], spread))
+        cells = self._cells(state, tile)
         first = cells.write([self.flatten(value) for value in parts[1:]])
+        # Where the state is too large for registers, its innermost tile is held in them.
+        rolled = [p for p, loop in enumerate(inner) if not (loop.reduces or loop.is_tile)]
+        _, steps = cut_at_reduction(inner[rolled[-1] + 1 :] if rolled else ())
+        is_held = bool(state) and any(loop.reduces for loop in steps)
+        held = self._cells(state, tile_of(steps)) if is_held else cells
+        self.storages.update(zip(state, held.storages, strict=True))
+        spread = {node.load(cell, ()): node.load(cell, held.position) for cell in state}
+        step = self._statement(node.replace(parts[0], spread))
+
+        def each(loops: Sequence[Loop], context: Context, body: Block) -> Block:
+            own = tuple(guard for guard in context.guards if guard.vars.isdisjoint(ordered))
+            return nest(tile_of(loops), Context(context.bound, own), lambda _: body)
+
+        def in_registers(context: Context) -> Block:
+            body = each(steps, context, held.write(cells.read()))
+            body += nest(steps, context, lambda _: step, wrap)
+            return held.allocate(body + each(steps, context, cells.write(held.read())))
 
         def run(context: Context) -> Block:
-            own = tuple(guard for guard in context.guards if guard.vars.isdisjoint(ordered))
-            begin = nest(tile, Context(context.bound, own), lambda _: first)
-            return cells.allocate(begin + nest(inner, context, lambda _: step, wrap))
+            around, body = (
+                (inner[: -len(steps)], in_registers) if is_held else (inner, lambda _: step)
+            )
+            return cells.allocate(each(inner, context, first) + nest(around, context, body, wrap))
 
         return nest(outer, start, run, wrap)
+
+    def _cells(self, state: Sequence[Tensor], tile: Sequence[Loop]) -> Elements:
+        return accumulator([(cell.name, cell.dtype) for cell in state], tile)
 
     def _statement(self, statement: Node) -> Block:
         args = statement.args

@@ -268,6 +268,8 @@ class Stage(Arrangement):
 
     def is_like(self, tensor: Tensor) -> bool:
         """Whether `tensor` is what this stage is computed for, with the same axes."""
+        if self.is_program:
+            return tensor in self.outputs
         is_root = tensor in self.root.outputs and not self.root.is_program
         return is_root and tensor.dims == self.tensor.dims
 

@@ -12,6 +12,7 @@ from codegen.passes.invariants import hoist_invariants
 from codegen.passes.operations import expand_operations
 from codegen.passes.pieces import cut_pieces
 from codegen.passes.registers import promote_to_registers
+from codegen.passes.scatters import shuffle_scatters
 from codegen.passes.tiles import expand_tiles
 from codegen.passes.vectors import vectorize
 from codegen.passes.words import load_words
@@ -33,5 +34,6 @@ def _run(block: Block, machine: Machine) -> Block:
     if machine.isa != "portable" and not machine.groups:  # which may be big-endian
         block = load_words(block)  # neighbours that are joined into a word are read as one
     block = shuffle_gathers(block)  # strided reads become whole loads and shuffles
+    block = shuffle_scatters(block)  # and so do strided stores
     block = expand_inner_reductions(block)  # a reduction inside a value becomes loops before it
     return expand_operations(block)  # NumPy's semantics, in what the hardware offers

@@ -9,7 +9,8 @@ from __future__ import annotations
 
 import itertools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from codegen import ir
 from codegen.ir import Access, Block, Store
@@ -22,12 +23,18 @@ _SHUFFLE_BYTES = 16  # shuffles that stay within blocks of this size are the che
 
 
 def shuffle_gathers(block: Block) -> Block:
+    return map_straight_runs(block, _straight)
+
+
+def map_straight_runs(block: Block, change: Callable[[Block], Block]) -> Block:
+    """`block` with each run of stores changed, at any depth."""
     result: Block = ()
     for is_straight, run in itertools.groupby(block, lambda s: isinstance(s, Store)):
         if is_straight:
-            result += _straight(tuple(run))
+            result += change(tuple(run))
         else:
-            result += ir.join(ir.map_blocks(statement, shuffle_gathers) for statement in run)
+            inside = partial(map_straight_runs, change=change)
+            result += ir.join(ir.map_blocks(statement, inside) for statement in run)
     return result
 
 
@@ -48,14 +55,21 @@ def _straight(run: Block) -> Block:
             first = min(vectors)
             group = {c - first: vectors.pop(c) for c in sorted(vectors) if c < first + len(rows)}
             if len(group) > 2 or len(group) == len(rows):
-                active = Index.of(max(group) + 1)
-                loaded = [
-                    row._replace(offset=row.offset + first, lanes=len(rows), active=active).node
-                    for row in rows
-                ]
-                transposed = _transpose(loaded)
+                starts = [row._replace(offset=row.offset + first) for row in rows]
+                transposed = transpose(_loaded(starts, max(group) + 1))
                 found |= {part: transposed[column] for column, part in group.items()}
     return ir.rewrite(run, lambda part: part, found) if found else run
+
+
+def _loaded(rows: Sequence[Access], count: int) -> list[Node]:
+    """`count` elements of each row. A load is whole where it ends before the last row does."""
+    width, last = len(rows), rows[-1]
+
+    def active(row: Access) -> int:
+        is_alike = row._replace(offset=last.offset) == last
+        return width if is_alike and (last.offset - row.offset).lo + count >= width else count
+
+    return [row._replace(lanes=width, active=Index.of(active(row))).node for row in rows]
 
 
 def _nearby(lanes: Sequence[Access]) -> Node | None:
@@ -98,7 +112,7 @@ def _runs(lanes: Sequence[Access]) -> list[list[Access]]:
     return runs
 
 
-def _transpose(rows: list[Node]) -> list[Node]:
+def transpose(rows: list[Node]) -> list[Node]:
     width = len(rows)
     size = min(_SHUFFLE_BYTES // rows[0].dtype.itemsize, width)
     lanes = range(width)

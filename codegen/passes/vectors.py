@@ -163,7 +163,7 @@ class _Lanes:
         """Each lane is read on its own, but what its address is made of is computed in vectors."""
         if part.op is Op.LOAD and part.attr.size.hi < 2**31:
             access = Access.of(part)
-            short = _in_32_bits(access.indirect)
+            short = None if access.indirect is ir.NO_OFFSET else _in_32_bits(access.indirect)
             if short and access.guard is node.TRUE and self._is_narrow(short):
                 part = access._replace(indirect=node.cast(short, INT64)).node
         # Stand-ins keep a lane's guard out of the vectors, which would be read anew for each lane.

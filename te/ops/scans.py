@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import te
 from te import dtypes
 from te.dtypes import BOOL, FLOAT32
-from te.expr import Expr
+from te.expr import Expr, Size
 from te.index import product
 from te.ops.common import check_float, check_tensors, total_type, widened
 from te.ops.lines import Lines, flat_unless
@@ -18,6 +19,7 @@ from te.tensor import Tensor
 __all__ = ["compress", "cumprod", "cumsum", "logcumsumexp", "nonzero"]
 
 CHAIN = 128  # float32 additions in a row that stay within 1e-5 of their magnitudes
+_LEVEL = 16  # plain additions for each compensated one
 _WIDE = 8  # lines side by side that fill a vector
 
 
@@ -38,8 +40,8 @@ def cumsum(
     is_short = isinstance(length := x.shape[axis], int) and length <= CHAIN
     if is_short or dtypes.accumulator(x.dtype) != FLOAT32:
         return _running("cumsum", lambda a, b: a + b, 0, x, axis, exclusive, reverse)
-    if product(x.dims[axis + 1 :]).hi >= _WIDE:
-        return _compensated_sum(x, axis, exclusive, reverse)
+    if product(x.dims[axis + 1 :]).hi >= _WIDE or product(x.dims[:axis]).lo >= _WIDE:
+        return _sum_in_levels(x, axis, exclusive, reverse)
     lines = Lines.of("cumsum", x, axis)
     return lines.restore(_sum_in_blocks(lines.matrix, exclusive, reverse))
 
@@ -129,45 +131,56 @@ def _running(
     return running
 
 
-def _compensated_sum(x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Tensor:
-    zero = te.const(0, FLOAT32)
+def _sum_in_levels(x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Tensor:
+    """Plain sums within blocks, which keeps each step short, and compensated ones across them."""
+
+    def step(state: tuple[Expr, Expr, Expr], *at: Expr) -> tuple[Expr, ...]:
+        done = x.shape[axis] - 1 - at[axis] if reverse else at[axis]
+        carried = (*compensated_add(state[:2], state[2]), 0)
+        *before, recent = map(partial(te.if_then_else, done % _LEVEL < 1), carried, state)
+        return (*before, recent + widened(x[at]))
+
     running: Tensor = te.scan(
         x.shape,
-        lambda state, *at: compensated_add(state, widened(x[at])),
-        init=(zero, zero),
+        step,
+        init=(te.const(0, FLOAT32),) * 3,
         axis=axis,
         reverse=reverse,
         exclusive=exclusive,
-        result=lambda state, *at: state[0].astype(x.dtype),
+        result=lambda state, *at: (state[0] + state[2]).astype(x.dtype),
         name="cumsum",
     )
     return running
 
 
 def _sum_in_blocks(x: Tensor, exclusive: bool, reverse: bool) -> Tensor:
-    """The running sums of rows. Each block starts from the sum of the blocks before it."""
+    """The running sums of a few rows. Each block starts from the sum of the blocks before it."""
     rows, length = x.shape
-    blocks = te.compute(
-        (rows, (length + CHAIN - 1) // CHAIN, CHAIN),
-        lambda row, block, i: te.if_then_else(
-            block * CHAIN + i < length, widened(x[row, block * CHAIN + i]), 0
-        ),
-        name="blocks",
-    )
-    i = te.reduce_axis(CHAIN, "i")
+    whole, i = length // CHAIN, te.reduce_axis(CHAIN, "i")
     totals = te.compute(
-        blocks.shape[:2], lambda row, block: te.sum(blocks[row, block, i], i), name="totals"
+        (rows, (length + CHAIN - 1) // CHAIN),
+        lambda row, b: te.sum(widened(x[row, b * CHAIN + i]), i, b * CHAIN + i < length),
+        name="totals",
     )
-    offsets = _compensated_sum(totals, 1, True, reverse)
-    sums = te.scan(
-        blocks.shape,
-        lambda total, *at: total + blocks[at],
-        init=te.const(0, FLOAT32),
-        axis=2,
-        reverse=reverse,
-        exclusive=exclusive,
-        result=lambda total, row, block, i: (offsets[row, block] + total).astype(x.dtype),
-        name="block_sums",
-    )
-    joined: Tensor = te.compute(x.shape, lambda row, t: sums[row, t // CHAIN, t % CHAIN], "cumsum")
+    offsets = _sum_in_levels(totals, 1, True, reverse)
+
+    def sums(first: Size, count: Size, size: Size) -> Any:
+        return te.scan(
+            (rows, count, size),
+            lambda total, row, b, i: total + widened(x[row, (first + b) * CHAIN + i]),
+            init=te.const(0, FLOAT32),
+            axis=2,
+            reverse=reverse,
+            exclusive=exclusive,
+            result=lambda total, row, b, i: (offsets[row, first + b] + total).astype(x.dtype),
+            name="block_sums",
+        )
+
+    blocks, rest = sums(0, whole, CHAIN), sums(whole, 1, length % CHAIN)
+
+    def element(row: Expr, t: Expr) -> Expr:
+        early, late = blocks[row, t // CHAIN, t % CHAIN], rest[row, 0, t - whole * CHAIN]
+        return te.if_then_else(t < whole * CHAIN, early, late)
+
+    joined: Tensor = te.compute(x.shape, element, "cumsum")
     return joined
