@@ -34,11 +34,16 @@ COPY, _TRANSPOSE, _GATHER = 0.25, 0.45, 1.2
 _REREAD = 0.08  # of an operand that a task fetches from the last cache, mostly while it multiplies
 
 _TASK_CYCLES = 100  # to start one
+_SEAM_CYCLES = 10  # where two tasks write to one row, and perhaps to one cache line
 _FEW_ROWS = 96  # up to here all rows stay in cache, and each panel is finished before the next
 _BATCH = 128  # rows to plan for, when their number is not known
 MAX_WIDTH = 512
 _PARTS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128)  # into which a tuner may cut a side
 _DEPTHS = (16, 32, 64, 128, 256, 512, 1024, 2048)
+_FEW_TILES = 4
+_LONG_COLUMN = 1024  # terms, each of which may be in another page
+_SET_BYTES = 512  # rows that are a multiple of this apart use few of the first cache's sets
+_SWEPT_TERMS = 32
 _FAR = 12  # second caches' worth of bytes
 
 
@@ -121,7 +126,16 @@ def _plan(
     is_small = depth * width * itemsize <= machine.l1_bytes // 2 or width <= tile.columns
     is_contiguous = is_plain(panel) and source.stride(columns[-1]) == 1
     may_stay = is_contiguous and not is_folded
-    packs = not may_stay or knobs.flag("packs", not (is_small and is_fixed(*columns, *terms)))
+    # So few tiles read each panel that a copy would cost more than it saves.
+    is_brief = height <= _FEW_TILES * tile.rows and is_fixed(*rows) and not band
+    stays = is_brief or (is_small and is_fixed(*columns, *terms))
+    packs = not may_stay or knobs.flag("packs", not stays)
+    # Read in place, a long or badly spaced column of cache lines does not stay in cache.
+    is_crowded = (
+        depth > _LONG_COLUMN
+        or min(map(source.stride, terms), default=1) * itemsize % _SET_BYTES == 0
+    )
+    is_swept = not (packs or is_small) and is_crowded and depth > 2 * _SWEPT_TERMS
     pack = _copy_cost(source, columns[-1], terms) if packs and not is_folded else 0
 
     # A window reads each cache line of its rows for several taps. Otherwise a row that runs
@@ -147,7 +161,20 @@ def _plan(
 
     strip = _strip(tile.rows, lanes, height) if transposes else tile.rows
     batch = analysis.least_length(*(loop for loop in loops if loop not in (*rows, *columns)))
-    work = _Work(batch, height, width, depth, itemsize, tile, strip, pack, fixed, is_window)
+    work = _Work(
+        batch,
+        height,
+        width,
+        depth,
+        itemsize,
+        tile,
+        strip,
+        pack,
+        fixed,
+        is_window,
+        is_folded,
+        is_swept,
+    )
     if band:
         widest = round_up(width if band.is_task else min(width, MAX_WIDTH), tile.columns)
         blocks = Blocks(band.height, widest, None, tile.cycles * depth * batch * band.repeats)
@@ -212,16 +239,20 @@ class _Work(NamedTuple):
     pack: float  # cycles for each element of a panel
     fixed: float  # cycles for each batch entry, however it is cut
     is_window: bool
+    is_folded: bool  # the panels are packed at build time
+    is_swept: bool  # they are read in place, a few whole rows at a time
 
 
 def _choose_blocks(work: _Work, is_batch: bool, machine: Machine, knobs: Knobs) -> Blocks:
     tile = work.tile
     depth, room = _depth_and_room(work, machine)
-    if work.pack:
+    if not work.is_folded:
         depths = [size for size in _DEPTHS if size < work.terms]
         chosen = knobs.choose("block_terms", [*depths, work.terms], depth or work.terms)
         depth = None if chosen == work.terms else chosen
-    widest = even_factor(work.columns, min(room // (depth or work.terms), MAX_WIDTH), tile.columns)
+    # A short sum waits on the writing of its result, which is quickest in long rows.
+    limit = max(MAX_WIDTH, machine.l1_bytes // work.itemsize // work.terms)
+    widest = even_factor(work.columns, min(room // (depth or work.terms), limit), tile.columns)
     cycles = tile.cycles * work.terms * work.batch
     cores = machine.cores if is_worth_threads(cycles, machine) else 1
     most = task_count(cycles, machine)
@@ -245,6 +276,8 @@ def _choose_blocks(work: _Work, is_batch: bool, machine: Machine, knobs: Knobs) 
 
 def _depth_and_room(work: _Work, machine: Machine) -> tuple[int | None, int]:
     """The terms to pack at a time, or None for all, and the elements that the panels may have."""
+    if work.is_swept:
+        return _SWEPT_TERMS, machine.l1_bytes * 2 // work.itemsize
     if work.pack and work.rows <= _FEW_ROWS // 2 and work.terms > 256:
         # The copy matters most here. It is quickest along long rows, into the first cache.
         depth = 64 if work.rows <= _FEW_ROWS // 4 else 128
@@ -260,7 +293,8 @@ def _time(work: _Work, height: int, width: int, cores: int) -> float:
     down, across = ceil_div(work.rows, height), ceil_div(work.columns, width)
     panels = work.terms * work.columns * down * (work.pack or _REREAD)
     rows = work.terms * work.rows * across * _REREAD / (4 if work.is_window else 1)
-    entry = work.tile.cycles * work.terms + work.fixed + panels + rows
+    seams = work.rows * (across - 1) * _SEAM_CYCLES
+    entry = work.tile.cycles * work.terms + work.fixed + panels + rows + seams
     largest = entry * min(height / work.rows, 1) * min(width / work.columns, 1)
     tasks = work.batch * down * across
     # The cores finish together if all tasks are alike, or else within half a task of each other.

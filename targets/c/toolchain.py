@@ -36,7 +36,7 @@ ISA_FEATURES = {
 # -march=native is no use: on virtual machines it can tune for half the vector width.
 _TUNING = {
     "avx512": ("-mtune=skylake-avx512", "-mprefer-vector-width=512"),
-    "avx2": ("-mtune=haswell",),
+    "avx2": ("-mtune=skylake",),
 }
 ISA_FLAGS = {
     name: (*(f"-m{feature}" for feature in ISA_FEATURES.get(x.isa, ())), *_TUNING.get(x.isa, ()))
