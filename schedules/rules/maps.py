@@ -111,7 +111,10 @@ def _vectorize(stage: Stage, loop: Axis, machine: Machine) -> None:
     """A short vectorized loop is written out whole, which is too much code for a long formula."""
     lanes, steps = analysis.lanes(stage, machine), length(loop)
     cost = analysis.cycles(stage, machine) / length(*stage.loops) * steps
-    if len(node.loads(stage.body)) > _MANY_LOADS:
+    loads = node.loads(stage.body)
+    if machine.groups and sum(load.args[0] is not node.TRUE for load in loads) > _MANY_LOADS:
+        return  # OpenCL masks a load with a branch for each lane, and PoCL takes minutes on so many
+    if len(loads) > _MANY_LOADS:
         _, loop = stage.split(loop, lanes)
     elif is_fixed(loop) and 2 * _WAYS * lanes <= steps <= MAX_VECTOR and cost > _WRITTEN_OUT:
         _, loop = stage.split(loop, _WAYS * lanes)
