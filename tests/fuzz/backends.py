@@ -93,7 +93,8 @@ def _random_host(random, backend):
     if random.chance():  # any width of vector runs anywhere in portable code
         other = random_machine(random)
         return other if other.isa == "c99" else replace(other, isa="portable", dot_product="")
-    return replace(_resized(random, own), registers=random.choice((16, 32)))
+    other = INSTRUCTION_SETS[random.choice(host.instruction_sets())]
+    return replace(_resized(random, other), registers=random.choice((16, 32)))
 
 
 def _random_device(random, machine):

@@ -38,7 +38,7 @@ def random_family(random):
 SUBJECTS = {
     "program": (random_program, (1, 1, 7, 1)),
     "chain": (partial(Graph, chain, limit=1000), (4, 3, 2, 1)),
-    "family": (random_family, (2, 6, 1, 1)),
+    "family": (random_family, (2, 5, 2, 1)),
     "body": (random_body, (1, 0, 1, 0)),
     "indices": (random_indices, (1, 0, 3, 0)),
     "operator": (TableCase, (2, 2, 1, 0)),
@@ -78,7 +78,8 @@ def random_schedule(random, subject, target, way):
         schedule = spaces.random_schedule(subject.outputs, tensorc.machine(target), random)
     elif way == "steps":
         bound = random.chance(0.1 if target == "c" else 0.8)
-        schedule = take_steps(random, tensorc.Schedule(subject.outputs), bound=bound)
+        plain, may_round = tensorc.Schedule(subject.outputs), isinstance(subject, Graph)
+        schedule = take_steps(random, plain, bound=bound, may_round=may_round)
     else:
         schedule = take_steps(random, tensorc.default_schedule(subject.outputs, target), 4)
     if random.chance(0.2):

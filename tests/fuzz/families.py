@@ -150,6 +150,28 @@ def conv_by_hand(g):
     return g.epilogue(te.compute([batch, *image, c if is_depthwise else o], element))
 
 
+def integer_product(g):
+    """A product or a convolution of small integers of any value, less their zero points."""
+    g.has_extremes, wide = g.chance(0.7), g.pick(("int32", "int32", "int32", "uint32", "int16"))
+
+    def factor(shape, constant):
+        x = g.operand(shape, g.pick(("int8", "uint8", "int8", "uint8", "int16")), constant)
+        if x.dtype == "int8" and g.chance(0.3):
+            return ops.clip(x, -64, 64).astype(wide)
+        return (
+            x.astype(wide) - g.operand([], x.dtype).astype(wide) if g.chance() else x.astype(wide)
+        )
+
+    if g.chance(0.6):
+        m, k, n = g.shape(3)
+        a, b = factor([m, k], 0.1), factor([k, n], 0.6)
+        return g.epilogue(a @ b)
+    taps, options, image = window(g, g.pick((1, 2)))
+    channels, filters = g.pick((1, 3, 4, 8, 17)), g.pick((1, 5, 16, 33))
+    x, w = factor([1, channels, *image], 0.1), factor([filters, channels, *taps], 0.6)
+    return g.epilogue(ops.conv(x, w, **options))
+
+
 def pool(g):
     taps, options, image = window(g, g.pick((1, 2, 2, 3)))
     shape = [g.size(g.pick((1, 2))), g.size(g.pick((1, 3, 16, 21))), *image]
@@ -230,6 +252,7 @@ FAMILIES = (
     irregular,
     conv,
     conv_by_hand,
+    integer_product,
     pool,
     reduction,
     normalization,

@@ -5,7 +5,9 @@ import contextlib
 import numpy as np
 
 import tensorc
+from schedules import convolutions, forms, words
 from schedules.bindings import Binding
+from te.expr import from_index
 from tensorc import te
 from tests.schedules.support import state
 
@@ -13,16 +15,29 @@ FACTORS = (1, 2, 2, 3, 4, 4, 5, 8, 8, 16, 40)
 MAX_UNROLLED = 12  # which keeps the C compiler quick
 
 
-def take_steps(random, schedule, most=24, *, bound=False):
-    """Try up to `most` steps. A `bound` schedule mostly has work-groups."""
+def take_steps(random, schedule, most=24, *, bound=False, may_round=False):
+    """Try up to `most` steps. A `bound` schedule mostly has work-groups.
+
+    Unless it `may_round`, sums of small integers stay exact in floats.
+    """
     steps = (_BoundSteps if bound else _Steps)(random, schedule)
+    # These suit few stages, and only before other steps, so chance would seldom bring them about.
+    rewrites = [steps.separate, steps.pack_terms, *[steps.winograd] * may_round]
+    with random.part():
+        for stage in filter(lambda stage: stage.is_reduction, schedule.stages):
+            for rewrite in rewrites:
+                _attempt(schedule, rewrite, stage)
     for _ in random.parts(min(most, 4) if bound else 1, most):
-        before = state(schedule)
-        try:
-            steps.take_one()
-        except tensorc.ScheduleError:
-            assert state(schedule) == before, "a refused step changed the schedule"
+        _attempt(schedule, steps.take_one)
     return schedule
+
+
+def _attempt(schedule, step, *arguments):
+    before = state(schedule)
+    try:
+        step(*arguments)
+    except tensorc.ScheduleError:
+        assert state(schedule) == before, "a refused step changed the schedule"
 
 
 class _Steps:
@@ -165,6 +180,20 @@ class _Steps:
 
     def rfactor(self, stage):
         self.schedule.rfactor(stage.tensor, self.reduce_loop(stage), self.random.randint(-1, 1))
+
+    def separate(self, stage):
+        windows = forms.windows(stage.body, stage.reducing)
+        if windows and self.random.chance(0.4):
+            self.schedule.separate(stage.tensor, from_index(self.random.choice(windows).position))
+
+    def pack_terms(self, stage):
+        if words.is_integer_product(stage.body) and self.random.chance(0.7):
+            self.schedule.pack_terms(stage.tensor, self.random.choice(list(forms.WORDS)))
+
+    def winograd(self, stage):
+        conv = convolutions.match(stage)
+        if conv and conv.tiles and self.random.chance():
+            self.schedule.winograd(stage.tensor, self.random.choice(conv.tiles[:6]))
 
     def specialize(self, stage):
         before = [s.tensor for s in self.schedule.producers(stage.inputs)]

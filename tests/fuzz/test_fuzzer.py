@@ -6,9 +6,11 @@ from contextlib import closing, suppress
 
 import pytest
 
+import tensorc
 from schedules import loops, nests
+from schedules.trace import steps_of
 from te import index
-from tests.fuzz import cases, workers
+from tests.fuzz import cases, steps, workers
 from tests.fuzz.backends import BACKENDS
 from tests.fuzz.campaign import jobs, shrunk
 from tests.fuzz.draws import Draws
@@ -54,6 +56,11 @@ def test_damaged_files_are_refused_or_right(kind):
 
 def test_every_backend_is_in_the_slice():
     assert {*SLICE, *WITH_TOOLS, "readers"} == set(BACKENDS)
+
+
+def test_the_random_steps_use_every_primitive():
+    primitives = {*steps_of(tensorc.Schedule), *steps_of(tensorc.Stage)}
+    assert [name for name in primitives if not hasattr(steps._BoundSteps, name)] == []
 
 
 def loose_tail_guard():
