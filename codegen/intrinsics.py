@@ -38,6 +38,8 @@ def shortcuts(machine: Machine, helper: Helper) -> dict[str, str]:
         return _dot_small_bytes(machine, helper.result)
     if helper.operation in ("dot_mixed_bytes", "dot_small_bytes"):
         return _dot_mixed_bytes(machine, helper.result)
+    if helper.operation == "quotient" and helper.result.bytes == 64:
+        return {"!defined(__OPTIMIZE__)": "a / b"}  # GCC 12 then crashes on 16 ints as doubles
     if helper.operation == "dot_signed_bytes":
         return _dot_signed_bytes(machine, helper.result)
     if machine.isa in _X86 and helper.operation in ("widen", "narrow"):

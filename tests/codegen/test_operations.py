@@ -10,6 +10,7 @@ import pytest
 import tensorc
 from te import dtypes
 from tensorc import te
+from tests.aot.support import CC
 from tests.codegen.settings import table
 
 
@@ -245,3 +246,10 @@ def test_conditions_stored_lane_by_lane(setting, dtype, monkeypatch):
     results = tensorc.build([x], outputs, schedule=schedule)(a)
     assert_same("xor", results[0], (a > 0) ^ (a < -1), [a])
     assert_same("isnan", results[1], np.isnan(a), [a])
+
+
+def test_integer_division_compiles_without_optimization(monkeypatch):
+    monkeypatch.setenv("CC", f"""sh -c 'exec "$0" "$@" -O0' {CC}""")
+    a, b = te.placeholder(64, "int32"), te.placeholder(64, "int32")
+    x, y = np.arange(-32, 32, dtype="int32") * 1000, np.arange(64, dtype="int32") * 2 - 9
+    np.testing.assert_array_equal(tensorc.build([a, b], a // b)(x, y), x // y)

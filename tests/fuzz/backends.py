@@ -19,7 +19,9 @@ def _compiler(name, flags):
 
 # Linking the C library takes a third of a small build, and this process has loaded it already.
 _QUICK = "-nostdlib"
-_SANITIZE = "-O0 -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+# Unoptimized, a copy of a helper at each of its calls can take twenty times as long to compile.
+_PLAIN = "-O0 -Dalways_inline=unused"
+_SANITIZE = f"{_PLAIN} -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
 
 class Backend(NamedTuple):
@@ -38,7 +40,7 @@ BACKENDS = {
     "cc": Backend(0),  # whichever there is, for the tests
     "readers": Backend(0, process="readers"),
     "gcc": Backend(16, "gcc", _compiler("gcc", _QUICK)),
-    "gcc-O0": Backend(41, "gcc", _compiler("gcc", f"-O0 {_QUICK}")),
+    "gcc-O0": Backend(41, "gcc", _compiler("gcc", f"{_PLAIN} {_QUICK}")),
     "clang": Backend(6, "clang", _compiler("clang", _QUICK)),
     "tcc": Backend(26, "tcc", "tcc"),
     "opencl-cpu": Backend(2, family="cpu"),
