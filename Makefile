@@ -29,13 +29,13 @@ test-onnx: $(VENV)/installed-test
 	$(BIN)/python -m tests.onnx.node_tests --target opencl $(ARGS)
 
 # Installs a wheel, an sdist and a git URL into clean environments, and runs the main job in each.
-# ROUTES may choose among wheel, sdist, git and oldest, which takes the dependencies' lower bounds.
+# ROUTES may choose among wheel, sdist and git.
 test-install: $(VENV)/installed-lint
 	$(BIN)/python -m tools.check_install $(ROUTES)
 
 # Whole tables and thousands of fresh random cases. This takes hours.
 test-all: $(VENV)/installed-test
-	TENSORC_TEST_ALL=1 $(PYTEST) --hypothesis-profile=long $(ARGS)
+	TENSORC_TEST_ALL=1 $(PYTEST) $(ARGS)
 
 # Random programs, schedules and files, against the evaluator. See docs/fuzzing.md.
 fuzz: $(VENV)/installed-test

@@ -1,7 +1,4 @@
-"""The tests get a cache folder of their own, and Hypothesis draws the same examples on every run.
-
-`--hypothesis-profile=long` draws new ones, and takes the big tables whole.
-"""
+"""The tests get a cache folder of their own, and Hypothesis the same examples on every run."""
 
 import gc
 import os
@@ -11,19 +8,17 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import tensorc
+from tests.extent import IS_WHOLE
 
 settings.register_profile(
-    "repeatable",
-    derandomize=True,
+    "tensorc",
+    derandomize=not IS_WHOLE,
     deadline=None,
     database=None,
-    max_examples=100,
+    max_examples=5000 if IS_WHOLE else 100,
     suppress_health_check=list(HealthCheck),
 )
-settings.register_profile(
-    "long", settings.get_profile("repeatable"), derandomize=False, max_examples=5000
-)
-settings.load_profile("repeatable")
+settings.load_profile("tensorc")
 
 
 def pytest_configure(config: pytest.Config) -> None:

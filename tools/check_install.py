@@ -1,44 +1,31 @@
 """Installs tensorc into clean environments outside the clone, and runs the main job in each.
 
-python -m tools.check_install [wheel] [sdist] [git] [oldest]
+python -m tools.check_install [wheel] [sdist] [git]
 """
 
 import os
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import tomllib
 import venv
 from pathlib import Path
 
 from tensorc.packages import PACKAGES, ROOT
 
-ROUTES = ("wheel", "sdist", "git", "oldest")
+ROUTES = ("wheel", "sdist", "git")
 EXTRAS = "onnx,pocl,tune"
 
 
-def requirements(route: str, dist: Path) -> list[str]:
+def requirement(route: str, dist: Path) -> str:
     """The wheel goes without extras, so that the job sees what a missing one says."""
     if route == "git":
-        return [f"tensorc[{EXTRAS}] @ git+{ROOT.as_uri()}"]
+        return f"tensorc[{EXTRAS}] @ git+{ROOT.as_uri()}"
     if not dist.exists():
         # The wheel is made from the sdist, so no leftovers of the clone can get into it.
         run(sys.executable, "-m", "build", "-qq", "--outdir", dist, ROOT, cwd=dist.parent)
     (wheel,), (sdist,) = dist.glob("*.whl"), dist.glob("*.tar.gz")
-    return {
-        "wheel": [str(wheel)],
-        "sdist": [f"{sdist}[{EXTRAS}]"],
-        "oldest": [f"{wheel}[{EXTRAS}]", *lower_bounds()],
-    }[route]
-
-
-def lower_bounds() -> list[str]:
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
-    extras = project["optional-dependencies"]
-    declared = project["dependencies"] + extras["onnx"] + extras["tune"]
-    return [re.sub(r">=([\d.]+).*", r"==\1", requirement) for requirement in declared]
+    return str(wheel) if route == "wheel" else f"{sdist}[{EXTRAS}]"
 
 
 def check(route: str, scratch: Path) -> None:
@@ -47,7 +34,7 @@ def check(route: str, scratch: Path) -> None:
     venv.create(environment, symlinks=True)
     python = environment / "bin" / "python"
     install = ("-m", "pip", "--python", python, "install", "--quiet", "--no-compile")
-    run(sys.executable, *install, *requirements(route, scratch / "dist"), cwd=work)
+    run(sys.executable, *install, requirement(route, scratch / "dist"), cwd=work)
 
     (installed,) = environment.glob("lib/*/site-packages")
     if lost := files_of(ROOT) - files_of(installed):

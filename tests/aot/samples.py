@@ -1,7 +1,6 @@
 """What the tests export, each with its arrays and a check of its results."""
 
 import itertools
-import os
 import random
 from collections.abc import Callable
 from typing import NamedTuple
@@ -10,10 +9,11 @@ import numpy as np
 
 from tensorc import ops, te
 from tests.aot.support import run_example
+from tests.extent import IS_WHOLE
 from tests.operators.table import all_cases
 from tests.tensorc.networks import weights
 
-CASES_PER_FAMILY = 8 if os.environ.get("TENSORC_TEST_ALL") == "1" else 1
+CASES_PER_FAMILY = 8 if IS_WHOLE else 1
 
 
 class Sample(NamedTuple):

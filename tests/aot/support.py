@@ -12,7 +12,6 @@ from te.signature import Signature, shape_of
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 CC = os.environ.get("CC") or "cc"
 on_x86 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")
-long = pytest.mark.skipif(os.environ.get("TENSORC_TEST_ALL") != "1", reason="only in make test-all")
 
 
 def run(*command, cwd=None, **environment):

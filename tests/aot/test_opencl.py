@@ -6,7 +6,8 @@ import pytest
 import tensorc
 from tensorc import ops, te
 from tests.aot import samples
-from tests.aot.support import link, long, make, run
+from tests.aot.support import link, make, run
+from tests.extent import long
 
 pytestmark = pytest.mark.system_tools
 

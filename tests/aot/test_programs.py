@@ -11,7 +11,8 @@ import tensorc
 from targets.c import host
 from tensorc import ops, te
 from tests.aot import samples
-from tests.aot.support import CC, link, long, make, run
+from tests.aot.support import CC, link, make, run
+from tests.extent import long
 
 CALLER = (Path(__file__).parent / "caller.c").read_text()
 system_tools = pytest.mark.system_tools

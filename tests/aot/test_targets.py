@@ -9,7 +9,8 @@ import pytest
 import tensorc
 from tensorc import ops, te
 from tests.aot import samples
-from tests.aot.support import WARNINGS, link, long, make, on_x86, run
+from tests.aot.support import WARNINGS, link, make, on_x86, run
+from tests.extent import long
 
 pytestmark = pytest.mark.system_tools
 CORTEX_M = ["--target=thumbv7em-none-eabihf", "-mcpu=cortex-m4", "-ffreestanding", "-nostdlibinc"]

@@ -4,7 +4,6 @@ TENSORC_TEST_ALL=1 draws a hundred times as many.
 """
 
 import functools
-import os
 
 import mpmath
 import numpy as np
@@ -12,13 +11,14 @@ import pytest
 import scipy.special
 
 from te.dtypes import FLOAT32, FLOAT64
+from tests.extent import IS_WHOLE
 
 NAMES = [
     *("exp", "exp2", "expm1", "sigmoid", "sinh", "cosh", "tanh", "erf", "erfc"),
     *("log", "log2", "log10", "log1p", "arcsinh", "arccosh", "arctanh", "power"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan", "arctan2"),
 ]
-COUNT = 200_000 if os.environ.get("TENSORC_TEST_ALL") == "1" else 2000
+COUNT = 200_000 if IS_WHOLE else 2000
 
 
 def bits(array):

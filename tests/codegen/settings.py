@@ -5,11 +5,11 @@ import os
 from typing import NamedTuple
 
 import pytest
-from hypothesis import settings
 
 import tensorc
 from schedules.machine import Machine
 from targets.c import host
+from tests.extent import IS_WHOLE
 
 WARNINGS = "-Wall -Wextra -Werror -Wno-psabi"
 # The sanitizer reports on stderr and carries on, so that the test can show the report.
@@ -57,20 +57,19 @@ OPENCL = [Setting("opencl-cpu", family="cpu"), Setting("opencl-gpu", family="gpu
 
 
 def table(rows, *, everywhere=1, on_opencl=()):
-    """Parameters for `setting, row`. The long profile takes every pair.
+    """Parameters for `setting, row`. `make test-all` takes every pair.
 
     Otherwise every row meets the first `everywhere` settings, and they take turns at the others.
     The rows in `on_opencl` take turns at its families too, whose builds are much slower.
     """
-    is_long = not settings.default.derandomize
     others = (ONE_COMPILER + MORE_TOOLS)[everywhere:]
     pairs = [
         (setting, row)
         for number, row in enumerate(rows)
         for setting in ONE_COMPILER[:everywhere]
-        + (others if is_long else [others[number % len(others)]])
+        + (others if IS_WHOLE else [others[number % len(others)]])
     ]
-    if is_long and on_opencl:
+    if IS_WHOLE and on_opencl:
         pairs += itertools.product(OPENCL, rows)
     else:
         pairs += zip(itertools.cycle(OPENCL), on_opencl)

@@ -13,8 +13,9 @@ from codegen.source import render
 from schedules.machine import INSTRUCTION_SETS
 from te.dtypes import INT32
 from tensorc import ops, te
-from tests.aot.support import link, long, make, on_x86, run
+from tests.aot.support import link, make, on_x86, run
 from tests.codegen.test_instructions import assemble, generate, innermost_loops
+from tests.extent import long
 from tests.schedules.test_words import products
 
 pytestmark = pytest.mark.system_tools

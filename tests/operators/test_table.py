@@ -14,12 +14,13 @@ import pytest
 import tensorc
 from benchmarks.operators.table import all_timings
 from tensorc import ops, te
+from tests.extent import IS_WHOLE
 from tests.operators.table import all_cases
 
 BATCH = 12  # a build is slow to start, so several cases share one
 SLICE = 4  # compiled cases of each family
 CALLS = os.environ.get("TENSORC_TEST_CALLS")
-IS_WHOLE = CALLS or os.environ.get("TENSORC_TEST_ALL") == "1"
+TAKES_ALL = CALLS or IS_WHOLE
 CASES = [case for case in all_cases() if re.search(CALLS or "", case.text)]
 WORKING = [case for case in CASES if not case.fails]
 FAILING = [case for case in CASES if case.fails]
@@ -28,7 +29,7 @@ FAILED_CALLS = [case for case in FAILING if not isinstance(case.fails[0], tuple)
 
 
 def chosen(cases, count):
-    return cases if IS_WHOLE or len(cases) <= count else random.Random(0).sample(cases, count)
+    return cases if TAKES_ALL or len(cases) <= count else random.Random(0).sample(cases, count)
 
 
 def batches():
@@ -37,7 +38,7 @@ def batches():
     devices = ["opencl-cpu", "opencl-gpu"]
     for number, (family, group) in enumerate(families):
         cases = chosen(list(group), SLICE)
-        targets = ["c", *(devices if IS_WHOLE else [devices[number % 2]])]
+        targets = ["c", *(devices if TAKES_ALL else [devices[number % 2]])]
         for target, first in itertools.product(targets, range(0, len(cases), BATCH)):
             yield pytest.param(
                 cases[first : first + BATCH], target, id=f"{target}-{family}-{first}"

@@ -1,7 +1,6 @@
 """Scans, scatters and programs take the loop primitives, but never reorder their steps."""
 
 import contextlib
-import os
 import random
 
 import numpy as np
@@ -9,8 +8,9 @@ import pytest
 
 import tensorc
 from tensorc import te
+from tests.extent import IS_WHOLE
 
-SEEDS = 300 if os.environ.get("TENSORC_TEST_ALL") == "1" else 9
+SEEDS = 300 if IS_WHOLE else 9
 
 
 def declare(kind, shape):

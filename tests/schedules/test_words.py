@@ -12,7 +12,7 @@ from schedules.machine import INSTRUCTION_SETS
 from schedules.rules import apply_defaults
 from targets.c import host
 from tensorc import Schedule, ops, te
-from tests.aot.support import long
+from tests.extent import long
 
 BYTES = ("uint8", "int8")
 

@@ -1,6 +1,5 @@
 """Long, deep and huge declarations work, and those past a stated limit are refused."""
 
-import os
 from functools import reduce
 
 import numpy as np
@@ -14,9 +13,8 @@ from te import staging
 from te.index import Var
 from te.limits import MAX_RANK, MAX_SIZE_DEPTH
 from tensorc import Schedule, ops, te
-from tests.aot.support import long
+from tests.extent import IS_WHOLE, long
 
-IS_WHOLE = os.environ.get("TENSORC_TEST_ALL") == "1"
 ROWS = np.arange(64, dtype="int32").reshape(4, 16)
 
 

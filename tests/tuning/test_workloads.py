@@ -14,7 +14,7 @@ from tensorc.tuning.forms import Declared, Form, whole_form
 from tensorc.tuning.pasting import as_python
 from tensorc.tuning.spaces import RandomKnobs, Space, random_schedule
 from tensorc.tuning.workloads import Alone
-from tests.aot.support import long
+from tests.extent import long
 from tests.operators.table import all_cases
 from tests.tuning.support import arrays_for, layers, matmul, tasks_of
 

@@ -1,6 +1,5 @@
 """The default schedule takes any declaration, on any machine. `tests/fuzz` runs the results."""
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -12,13 +11,14 @@ from te import node
 from te.signature import Signature
 from tensorc import ops, te
 from tensorc.generation import Programs
+from tests.extent import IS_WHOLE
 from tests.fuzz.backends import random_machine
 from tests.fuzz.draws import Draws
 from tests.fuzz.families import FAMILIES
 from tests.fuzz.graphs import Graph
 from tests.schedules.devices import gpu, small_gpu
 
-SCALE = 50 if os.environ.get("TENSORC_TEST_ALL") == "1" else 1
+SCALE = 50 if IS_WHOLE else 1
 HUGE = 10**9
 
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=lambda family: family.__name__)

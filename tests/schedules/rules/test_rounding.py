@@ -1,7 +1,5 @@
 """A float32 sum of any length is within 1e-5 of its summed magnitudes."""
 
-import os
-
 import ml_dtypes
 import numpy as np
 import pytest
@@ -9,13 +7,14 @@ import pytest
 import tensorc
 from schedules.rules import apply_defaults
 from tensorc import ops, te
+from tests.extent import IS_WHOLE
 from tests.schedules.devices import gpu
 
 ALMOST_HALF_ULP = np.float32(2.0**-24 * 0.999)  # of 1, so that adding it to 1 changes nothing
 
 
 # OpenCL's CPU family has the rules of C.
-TARGETS = ["c", "gpu", *["cpu"] * (os.environ.get("TENSORC_TEST_ALL") == "1")]
+TARGETS = ["c", "gpu", *["cpu"] * IS_WHOLE]
 
 
 @pytest.fixture(params=TARGETS)

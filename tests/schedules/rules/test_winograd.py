@@ -1,6 +1,5 @@
 """Winograd's form is accurate, spreads no NaN or infinity, and can be turned off."""
 
-import os
 import random
 from dataclasses import replace
 from fractions import Fraction
@@ -14,9 +13,9 @@ from schedules.knobs import Knobs
 from schedules.machine import INSTRUCTION_SETS
 from schedules.rules import apply_defaults
 from tensorc import ops, te
+from tests.extent import IS_WHOLE
 from tests.schedules.support import fenced
 
-IS_LONG = os.environ.get("TENSORC_TEST_ALL") == "1"
 IMAGE, WEIGHTS = (1, 48, 26, 23), (40, 48, 3, 3)
 FORMS = {
     "3x3": (IMAGE, WEIGHTS, {}),
@@ -115,8 +114,8 @@ def test_data_that_overflows_only_in_the_transform(form):
     assert_close(kernel(x, w), reference(x, w))
 
 
-@pytest.mark.parametrize("channels", [160, 2048] if IS_LONG else [160])
-@pytest.mark.parametrize("taps", range(2, 9) if IS_LONG else [3])
+@pytest.mark.parametrize("channels", [160, 2048] if IS_WHOLE else [160])
+@pytest.mark.parametrize("taps", range(2, 9) if IS_WHOLE else [3])
 def test_the_tiles_that_round_most_keep_the_bound(taps, channels):
     """A sum of 160 terms is the longest that has one level."""
     image, weights = normal((1, channels, 28, 28), (16, channels, taps, taps))
@@ -124,7 +123,7 @@ def test_the_tiles_that_round_most_keep_the_bound(taps, channels):
     y = ops.conv(x, te.constant(weights), padding=1)
     tiles = convolutions.match(tensorc.Schedule(y)[y]).tiles
     tiles.sort(key=lambda tile: np.prod([toom_cook.error_growth(side, taps) for side in tile]))
-    for height, width in tiles[-3 if IS_LONG else -1 :]:
+    for height, width in tiles[-3 if IS_WHOLE else -1 :]:
         knobs = Knobs({"winograd.outputs_down": height, "winograd.outputs_across": width})
         kernel = tensorc.build([x], y, schedule=forced(y, knobs))
         assert_close(kernel(image), direct(image, weights))
@@ -175,7 +174,7 @@ class RandomKnobs(Knobs):
         return self.chosen.get(knob.name) or self.generator.choice(knob.options)
 
 
-@pytest.mark.parametrize("seed", range(200 if IS_LONG else 4))
+@pytest.mark.parametrize("seed", range(200 if IS_WHOLE else 4))
 def test_any_knobs_on_any_convolution(seed):
     generator = random.Random(seed)
     pick = generator.choice
