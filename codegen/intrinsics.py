@@ -17,6 +17,7 @@ _ROUNDING_MODES = {"rint": 4, "floor": 9, "ceil": 10, "trunc": 11}
 _GCC, _CLANG = "!defined(__clang__)", "defined(__clang__)"
 _X86 = ("avx2", "avx512")
 _X86_LETTERS = {1: "b", 2: "w", 4: "d", 8: "q"}
+_X86_MODES = {1: "qi", 2: "hi", 4: "si", 8: "di"}
 _C_INTEGERS = {1: "char", 2: "short", 4: "int", 8: "long long"}
 
 
@@ -45,7 +46,8 @@ def shortcuts(machine: Machine, helper: Helper) -> dict[str, str]:
     if machine.isa in _X86 and helper.operation in ("widen", "narrow"):
         return _convert_float16(machine, helper.operands[0], helper.result)
     if machine.isa in _X86 and helper.operation == "resize":
-        return _extend(machine, helper.operands[0], helper.result)
+        change = _extend if helper.operands[0].bytes < helper.result.bytes else _truncate
+        return change(machine, helper.operands[0], helper.result)
     form = gcc_form(machine, helper)
     return {_GCC: form} if form else {}
 
@@ -54,15 +56,7 @@ def gcc_form(machine: Machine, helper: Helper) -> str | None:
     """An expression of the helper's parameters `a`, `b` and `c`."""
     type, operation = helper.result, helper.operation.removeprefix("exact_")
     if operation in ("larger", "smaller") and not type.is_float and machine.isa in _X86:
-        size = type.dtype.itemsize
-        if type.bytes not in (16, 32) or size == 8 or machine.groups:
-            return None
-        kind = ("max" if operation == "larger" else "min") + (
-            "u" if type.dtype.kind == "u" else "s"
-        )
-        lanes = _vector(_C_INTEGERS[size], type.bytes)
-        builtin = f"__builtin_ia32_p{kind}{_X86_LETTERS[size]}{type.bytes * 8}"
-        return f"({type}){builtin}(({lanes})a, ({lanes})b)"
+        return _integer_extreme(machine, type, "max" if operation == "larger" else "min")
     if not type.is_float or not _is_register(machine, type):
         return None
     if machine.isa == "neon":
@@ -96,9 +90,37 @@ def mask_suffix(machine: Machine, type: Type) -> str | None:
     return _suffix(type) if has_masks and _is_register(machine, type) else None
 
 
+def masked_access(machine: Machine, type: Type, operation: str) -> str | None:
+    """A load or store of the first `n` lanes, or of those in `mask`, under AVX-512's mask bits."""
+    if machine.isa != "avx512" or not _is_register(machine, type):
+        return None
+    size, bits = type.dtype.itemsize, type.bytes * 8
+    register = _vector(_C_INTEGERS[size], type.bytes)
+    if operation.endswith("_where"):
+        lanes = f"__builtin_ia32_cvt{_X86_LETTERS[size]}2mask{bits}(({register})mask)"
+    else:
+        lanes = f"n < 1 ? 0 : ~0ull >> (64 - (n < {type.lanes} ? n : {type.lanes}))"
+    name = f"dqu{_X86_MODES[size]}{bits}_mask"
+    if operation.startswith("load"):
+        return (
+            f"return ({type})__builtin_ia32_load{name}((const void *)p, ({register}){{0}}, {lanes})"
+        )
+    return f"__builtin_ia32_store{name}((void *)p, ({register})x, {lanes})"
+
+
 def needs_opaque_mask(machine: Machine, mask: Type) -> bool:
     """GCC 12 can crash on 64-bit masks that it knows to be masks, on x86 before SSE 4.2."""
     return machine.isa == "portable" and mask.dtype.itemsize == 8 and mask.lanes == 2
+
+
+def _integer_extreme(machine: Machine, type: Type, kind: str) -> str | None:
+    size = type.dtype.itemsize
+    is_masked = type.bytes == 64 or size == 8  # these came with AVX-512
+    if not _is_register(machine, type) or (is_masked and machine.isa != "avx512"):
+        return None
+    lanes, sign = _vector(_C_INTEGERS[size], type.bytes), "u" if type.dtype.kind == "u" else "s"
+    name = f"__builtin_ia32_p{kind}{sign}{_X86_LETTERS[size]}{type.bytes * 8}" + "_mask" * is_masked
+    return f"({type}){name}(({lanes})a, ({lanes})b{f', ({lanes})a, -1' * is_masked})"
 
 
 def _dot_pairs(machine: Machine, type: Type) -> dict[str, str]:
@@ -201,7 +223,7 @@ def _convert_float16(machine: Machine, source: Type, target: Type) -> dict[str, 
 
 
 def _extend(machine: Machine, source: Type, target: Type) -> dict[str, str]:
-    if source.bytes < 4 or source.bytes >= target.bytes or not _is_register(machine, target):
+    if source.bytes < 4 or not _is_register(machine, target):
         return {}
     register = "a"
     if source.bytes < 16:
@@ -214,6 +236,15 @@ def _extend(machine: Machine, source: Type, target: Type) -> dict[str, str]:
         name += "_mask"
         operands += f", ({_vector(_C_INTEGERS[target.dtype.itemsize], 64)}){{0}}, -1"
     return {_GCC: f"({target})__builtin_ia32_{name}({operands})"}
+
+
+def _truncate(machine: Machine, source: Type, target: Type) -> dict[str, str]:
+    if machine.isa != "avx512" or not (_is_register(machine, source) and target.bytes >= 16):
+        return {}
+    wide, narrow = (_vector(_C_INTEGERS[x.dtype.itemsize], x.bytes) for x in (source, target))
+    letters = "".join(_X86_LETTERS[type.dtype.itemsize] for type in (source, target))
+    name = f"__builtin_ia32_pmov{letters}{source.bytes * 8}_mask"
+    return {_GCC: f"({target}){name}(({wide})a, ({narrow}){{0}}, -1)"}
 
 
 def _vector(element: str, size: int) -> str:

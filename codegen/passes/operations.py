@@ -47,6 +47,8 @@ def expand(part: Node) -> Node:
         return node.any_of(node.apply(Op.AND, *side) for side in sides)
     if part.op is Op.SELECT and args[0].op is Op.LT and args[0].args == (args[2], args[1]):
         return call("larger", args[1], args[2])
+    if part.op is Op.SELECT and args[0].op is Op.LT and args[0].args == args[1:]:
+        return call("smaller", args[1], args[2])
     if part.op not in node.ARITHMETIC and part.op is not Op.CALL:
         return part
     if dtypes.is_half(args[0].dtype):  # computed in float32, and rounded after every step

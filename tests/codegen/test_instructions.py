@@ -13,7 +13,7 @@ from codegen.source import render
 from schedules.machine import INSTRUCTION_SETS
 from schedules.rules import apply_defaults
 from targets.c.toolchain import FLAGS, ISA_FLAGS
-from te.dtypes import FLOAT32, FLOAT64
+from te.dtypes import FLOAT32
 from te.signature import Signature
 from tensorc import Schedule, ops, te
 from tensorc.generation import Programs
@@ -73,17 +73,25 @@ def equivalents(type):
         "smaller": ("a, b", f"{mm}_min_{ps}({a}, {b})"),
         "sqrt": ("a", f"{mm}_sqrt_{ps}({a})"),
         "rint": ("a", f"{mm}_{rounding}_{ps}({a}, _MM_FROUND_CUR_DIRECTION)"),
-        "load_where": ("p, mask", f"{mm}_maskload_{ps}(p, {mask})"),
         "any": ("mask", f"{mm}_movemask_{ps}(({vector})mask) != 0"),
     }
     for name, mode in modes.items():
         forms[name] = "a", f"{mm}_{rounding}_{ps}({a}, _MM_FROUND_TO_{mode} | _MM_FROUND_NO_EXC)"
     if bits == 512:
-        lanes = f"_mm512_movepi{type.dtype.itemsize * 8}_mask({mask})"
-        forms["any"] = "mask", f"{lanes} != 0"
-        forms["load_where"] = "p, mask", f"_mm512_maskz_loadu_{ps}({lanes}, p)"
-        forms["store_where"] = "p, a, mask", f"_mm512_mask_storeu_{ps}(p, {lanes}, {a})"
+        forms["any"] = "mask", f"{mm}_movepi{type.dtype.itemsize * 8}_mask({mask}) != 0"
     return forms
+
+
+def integer_equivalents(type):
+    bits, size, sign = type.bytes * 8, type.dtype.itemsize * 8, type.dtype.kind
+    mm, a, b = f"_mm{bits}".replace("128", ""), f"(__m{bits}i)a", f"(__m{bits}i)b"
+    lanes = f"{mm}_movepi{size}_mask((__m{bits}i)mask)"
+    return {
+        "larger": ("a, b", f"{mm}_max_ep{sign}{size}({a}, {b})"),
+        "smaller": ("a, b", f"{mm}_min_ep{sign}{size}({a}, {b})"),
+        "load_where": ("p, mask", f"{mm}_maskz_loadu_epi{size}({lanes}, p)"),
+        "store_where": ("p, a, mask", f"{mm}_mask_storeu_epi{size}(p, {lanes}, {a})"),
+    }
 
 
 def instructions(assembly, function):
@@ -95,9 +103,11 @@ def instructions(assembly, function):
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])
 def test_x86_helpers_are_the_instructions_of_immintrin(compiler):
     machine, prelude, functions = INSTRUCTION_SETS["avx512"], Prelude(), {}
-    for type in (Type(t, n // t.itemsize) for t in (FLOAT32, FLOAT64) for n in (16, 32, 64)):
+    dtypes = map(np.dtype, ("float32", "float64", "int8", "uint16", "int32", "uint64"))
+    for type in (Type(t, n // t.itemsize) for t in dtypes for n in (16, 32, 64)):
         parameters = f"{type} a, {type} b, {type} c, {type.element} *p, {type.mask} mask"
-        for operation, (arguments, theirs) in equivalents(type).items():
+        forms = equivalents(type) if type.is_float else integer_equivalents(type)
+        for operation, (arguments, theirs) in forms.items():
             operands = () if "mask" in arguments else (type,) * len(arguments.split())
             name = prelude.add(
                 Helper(operation, type.mask if operation == "any" else type, operands)
