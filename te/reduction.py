@@ -171,8 +171,9 @@ def builtin_reducer(name: str, dtype: DType) -> Reducer:
     table: dict[str, tuple[Callable[[Any, Any], Any], float]] = {
         "sum": (lambda a, b: a + b, 0),
         "prod": (lambda a, b: a * b, 1),
-        "max": (maximum, low),
-        "min": (minimum, high),
+        # Only their first operand is tested for NaN, and a term's test need not wait for the total.
+        "max": (lambda a, b: maximum(b, a), low),
+        "min": (lambda a, b: minimum(b, a), high),
     }
     return _reducer(name, *table[name], (dtype,), several=False)
 
@@ -190,7 +191,7 @@ def _first_best(name: str, dtype: DType, places: DType, from_zero: bool) -> Redu
         keep = holds(a[0], b[0])
         if not is_later:
             keep &= (a[1] < b[1]) | ~holds(b[0], a[0])
-        return (maximum if largest else minimum)(a[0], b[0]), if_then_else(keep, a[1], b[1])
+        return (maximum if largest else minimum)(b[0], a[0]), if_then_else(keep, a[1], b[1])
 
     # If nothing beats the worst value then all are equal, so place 0 is the answer.
     identity = (dtypes.limits(dtype)[not largest], 0 if from_zero else dtypes.limits(places)[1])

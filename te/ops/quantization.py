@@ -228,5 +228,5 @@ def _range(x: Tensor, axis: int | None, block_size: int | None) -> tuple[Tensor,
 
 
 _extremes = reduction.comm_reducer(
-    lambda a, b: (minimum(a[0], b[0]), maximum(a[1], b[1])), (0, 0), "extremes"
+    lambda a, b: (minimum(b[0], a[0]), maximum(b[1], a[1])), (0, 0), "extremes"
 )
