@@ -161,6 +161,8 @@ class _Lanes:
 
     def _gather(self, part: Node) -> Node:
         """Each lane is read on its own, but what its address is made of is computed in vectors."""
+        if part.op is Op.LOAD and (plain := self._without_branches(Access.of(part))):
+            return self.value(plain)
         if part.op is Op.LOAD and part.attr.size.hi < 2**31:
             access = Access.of(part)
             short = None if access.indirect is ir.NO_OFFSET else _in_32_bits(access.indirect)
@@ -174,6 +176,17 @@ class _Lanes:
             for lane in range(self.used)
         )
         return self._fill(list(picked))
+
+    def _without_branches(self, access: Access) -> Node | None:
+        """A load whose guard tests data. Lanes that fail it read the buffer's first element."""
+        tests = [x for x in node.conjuncts(access.guard) if self.var in x.vars and node.loads(x)]
+        if not tests or access.buffer.is_local or not self._is_narrow(access.guard):
+            return None
+        place = node.apply(Op.ADD, access.indirect, node.index(access.offset))
+        place = (access.buffer.size.hi < 2**31 and _in_32_bits(place)) or place
+        place = node.cast(node.select(access.guard, place, node.const(0, place.dtype)), INT64)
+        read = Access(access.buffer, ZERO, node.nonneg(access.buffer.size - 1), place)
+        return node.select(access.guard, read.node, node.const(0, access.buffer.dtype))
 
     def _narrow_parts(self, load: Node) -> list[Node]:
         """The largest parts of a load's address that are worth a vector, and fit one."""
