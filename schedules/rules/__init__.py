@@ -19,6 +19,7 @@ from schedules.rules.integer_products import pack_products, with_temporaries
 from schedules.rules.layouts import inherit_layout, join_merged_axes
 from schedules.rules.maps import schedule_map
 from schedules.rules.programs import schedule_program
+from schedules.rules.reductions import reduces_blocks
 from schedules.schedule import Schedule
 
 _ONE_THREAD = 2**31  # cycles that hardly any kernel has
@@ -77,7 +78,8 @@ def _schedule_group(group: Group, machine: Machine, allow_winograd: bool, knobs:
     if contraction.try_schedule(group, machine, knobs):
         return
     inherit_layout(group)
-    if windows.try_schedule(group, machine, knobs):
+    has_blocks = group.anchor is not None and reduces_blocks(group.anchor)
+    if not has_blocks and windows.try_schedule(group, machine, knobs):
         return
     if group.members or group.result.is_reduction:
         rows.schedule_rows(group, machine, knobs)

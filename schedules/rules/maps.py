@@ -23,8 +23,9 @@ from te.index import Kind
 
 NEARBY = 4  # up to this stride, a vector is read with a few loads and shuffles
 _TRANSPOSED_BLOCK = 64  # elements a side, so that whole cache lines are used on both
-_MAX_TRANSPOSED_TILE = 16  # more rows fit no register file, and take minutes to compile
+MAX_TRANSPOSED_TILE = 16  # more rows fit no register file, and take minutes to compile
 _MANY_LOADS = 16
+_MANY_TRANSPOSED = 4  # operands, which take longer to turn than a second pass takes
 _WAYS = 4  # vectors in each step of a loop, for a processor to overlap
 _WRITTEN_OUT = 100  # cycles of straight-line code
 _MAX_LOOPS = 12
@@ -35,6 +36,8 @@ _TRANSPOSED_COST = 4  # times that of a plain copy
 def schedule_map(stage: Stage, machine: Machine, knobs: Knobs | None = None) -> None:
     """Vectorize a stage that is stored whole, and share it among threads."""
     knobs = knobs or Knobs()
+    if source := _in_order_of_reads(stage, machine):
+        schedule_map(source, machine, knobs.within("source"))
     cycles = analysis.cycles(stage, machine)
     loops = _merged_loops(stage, _undivided(stage, analysis.stored_axes(stage), machine), machine)
     if not loops:
@@ -55,6 +58,21 @@ def schedule_inner_map(stage: Stage, loops: Sequence[Axis], machine: Machine) ->
     partial = [loop for loop in loops[1:] if lengths[loop] < length(loop)]
     if merged := _merged_loops(stage, loops, machine, *partial):
         vectorize_inner(stage, merged, machine)
+
+
+def _in_order_of_reads(stage: Stage, machine: Machine) -> Stage | None:
+    """A stage that does the work of this one, if it is cheaper to transpose only the result."""
+    axes = without_units(analysis.stored_axes(stage))
+    across = _transposed_loop(stage, axes) if axes and stage.loops == stage.axes else None
+    if across is None or length(across) < analysis.lanes(stage, machine):
+        return None
+    reads = [x for x in analysis.reads(stage) if x.uses(across) and x.uses(axes[-1])]
+    if len(reads) < _MANY_TRANSPOSED or any(walk.stride(across) != 1 for walk in reads):
+        return None
+    source = stage.schedule[stage.schedule.cache_write(stage.tensor)]
+    last = source.axes[stage.axes.index(across)]
+    source.reorder_storage(*(axis for axis in source.axes if axis != last), last)
+    return source
 
 
 def _undivided(stage: Stage, loops: Sequence[Axis], machine: Machine) -> list[Axis]:
@@ -100,7 +118,7 @@ def vectorize_inner(stage: Stage, loops: Sequence[Axis], machine: Machine) -> No
         arrange(stage, loops)
         _vectorize(stage, loops[-1], machine)
         return
-    side = min(analysis.lanes(stage, machine), _MAX_TRANSPOSED_TILE)
+    side = min(analysis.lanes(stage, machine), MAX_TRANSPOSED_TILE)
     tiles = stage.tile(across, loops[-1], side, side)
     arrange(stage, [*(loop for loop in loops[:-1] if loop != across), *tiles])
     stage.unroll(tiles[2])

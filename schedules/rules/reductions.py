@@ -13,7 +13,7 @@ from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import Walk, even_factor, is_fixed, length, without_units
-from schedules.rules.maps import NEARBY, schedule_inner_map
+from schedules.rules.maps import MAX_TRANSPOSED_TILE, NEARBY, schedule_inner_map
 from schedules.rules.rounding import limit_rounding
 from schedules.rules.steps import arrange, merge_contiguous
 from schedules.stage import Stage
@@ -51,7 +51,7 @@ def row_loop(stage: Stage, machine: Machine) -> Axis | None:
     main = walks[0]
     inner = min(reversed(loops), key=lambda loop: main.stride(loop) or analysis.IRREGULAR)
     across = [main.stride(loop) for loop in spatial if main.uses(loop)]
-    is_long = length(*loops) > 2 * analysis.lanes(stage, machine)
+    is_long = length(*loops) > min(2 * analysis.lanes(stage, machine), _UNROLLED_TERMS)
     if not across or (is_long and main.stride(inner) < min(across)):
         return inner
     # A few columns fill no vector, and shuffles take them apart.
@@ -60,6 +60,15 @@ def row_loop(stage: Stage, machine: Machine) -> Axis | None:
     if is_narrow and is_alone and is_fixed(inner) and length(inner) >= _TALL:
         return inner
     return None
+
+
+def reduces_blocks(stage: Stage) -> bool:
+    """Whether each result has a run of neighbours to itself, so that its window is just a row."""
+    walks, terms = analysis.reads(stage), without_units(analysis.reduce_loops(stage))
+    if len(walks) != 1 or len(terms) != 1 or walks[0].stride(terms[0]) != 1:
+        return False
+    spatial = without_units(analysis.spatial_loops(stage))
+    return all(walks[0].stride(loop) >= length(*terms) for loop in spatial)
 
 
 def schedule_inner_reduction(
@@ -138,6 +147,10 @@ def _along_columns(
 ) -> None:
     lanes, is_near = analysis.lanes(stage, machine), stride <= NEARBY
     vectors = min(_spare_registers(nest, machine), _MAX_COLUMN_VECTORS) if is_near else 1
+    if not is_near:  # its lanes are gathered or transposed
+        lanes = min(lanes, MAX_TRANSPOSED_TILE)
+    elif stride > 1 and not nest.tile:  # shuffles take the time, and much code
+        vectors = min(vectors, _ACCUMULATORS // 2)
     vectors //= len(stage.outputs)
     if not is_fixed(along):
         vectors //= 2  # an edge of unknown width takes code for each vector

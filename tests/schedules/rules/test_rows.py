@@ -65,3 +65,12 @@ def test_columns_that_lie_side_by_side_fill_vectors_together():
     (kernel,) = program([x], tensorc.default_schedule(ops.min(x, 0))).kernels
     loads = [Access.of(load) for load in ir.nodes(kernel.body) if load.op is Op.LOAD]
     assert loads and all(load.lanes >= 4 and load.is_whole for load in loads)
+
+
+@pytest.mark.parametrize("size", [4, 16, 24, 64])
+def test_blocks_of_a_row_are_reduced_as_rows_are(size):
+    values = np.random.default_rng(0).integers(-99, 100, (9, 37 * size + 3), "int8")
+    x, j = te.placeholder(values.shape, "int8"), te.reduce_axis(size)
+    kernel = tensorc.build([x], te.compute((9, 37), lambda i, b: te.max(x[i, b * size + j], j)))
+    assert len(kernel.source.splitlines()) < 1000
+    np.testing.assert_array_equal(kernel(values), values[:, :-3].reshape(9, 37, size).max(2))
