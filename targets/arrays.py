@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any
 
@@ -64,3 +66,34 @@ def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
         raise AllocationError(f"{size:,} bytes of memory cannot be allocated") from None
     start = -memory.ctypes.data % CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)
+
+
+class Recycler:
+    """Allocates arrays in the memory of those that have died, which saves their page faults."""
+
+    def __init__(self, count: int):
+        self._spares: deque[Array] = deque(maxlen=count)
+
+    def empty(self, shape: tuple[int, ...], dtype: DType) -> Array:
+        size = math.prod(shape) * dtype.itemsize
+        memory = self._take(size)
+        return np.asarray(_Loan(memory, self._spares)).view(dtype).reshape(shape)
+
+    def _take(self, size: int) -> Array:
+        with suppress(IndexError):  # another thread has taken the last one
+            for _ in range(len(self._spares)):
+                if (memory := self._spares.popleft()).size == size:
+                    return memory
+                self._spares.append(memory)
+        return aligned_empty((size,), UINT8)
+
+
+class _Loan:
+    """The base of an array and of all its views, so it dies with the last of them."""
+
+    def __init__(self, memory: Array, spares: deque[Array]):
+        self.__array_interface__ = memory.__array_interface__
+        self._memory, self._spares = memory, spares
+
+    def __del__(self) -> None:
+        self._spares.append(self._memory)

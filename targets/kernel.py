@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from targets.arrays import aligned_empty, as_buffer, as_dense, overlaps
+from targets.arrays import Recycler, aligned_empty, as_buffer, as_dense, overlaps
 from targets.interface import Interface
 from targets.profile import Profile, measure
 from targets.target import OUT_OF_MEMORY, Call, Compiled, Library
@@ -20,6 +20,8 @@ from te.signature import as_array, check_shape, shape_of
 
 _MAX_PLANS = 256
 _ALIGNED_FROM = 32 * 1024  # bytes; below this, aligning an output costs more than it gains
+# Bytes of an output that malloc would return to the system, and that is not too large to keep.
+_RECYCLED = range(2**23, 2**28 + 1)
 
 Allocator = Callable[[tuple[int, ...], DType], Array]
 
@@ -43,6 +45,7 @@ class Kernel:
         self._count = len(self.inputs)
         self._plans: dict[tuple[Any, ...], _Plan] = {}
         self._last: _Plan | None = None
+        self._recycler = Recycler(len(self.outputs))
 
     def __call__(self, *arrays: Any, out: Any = None) -> Any:
         # Most calls pass dense arrays shaped as in the last one, which a plan checks quickly.
@@ -140,9 +143,15 @@ class Kernel:
         call = self._library.plan(arrays, self._count, list(sizes.values()))
         if len(self._plans) >= _MAX_PLANS or self._library.workspace is not workspace:
             self._plans = {}  # they hold on to the old workspace
-        outputs = [(_allocator(shape, t), shape, t) for t, shape in arrays[self._count :]]
+        outputs = [(self._allocator(shape, t), shape, t) for t, shape in arrays[self._count :]]
         plan = self._plans[key] = _Plan(call, sizes, outputs)
         return plan
+
+    def _allocator(self, shape: tuple[int, ...], dtype: DType) -> Allocator:
+        size = math.prod(shape) * dtype.itemsize
+        if size in _RECYCLED:
+            return self._recycler.empty
+        return np.empty if size < _ALIGNED_FROM else aligned_empty
 
 
 def _call_with_values(call: Call, operands: dict[int, bytes], *arrays: Any) -> int | None:
@@ -151,10 +160,6 @@ def _call_with_values(call: Call, operands: dict[int, bytes], *arrays: Any) -> i
         if type(arrays[position]) is not np.ndarray or arrays[position].tobytes() != values:
             return None
     return call(*arrays)
-
-
-def _allocator(shape: tuple[int, ...], dtype: DType) -> Allocator:
-    return np.empty if math.prod(shape) * dtype.itemsize < _ALIGNED_FROM else aligned_empty
 
 
 def _can_write_directly(target: Array, others: Sequence[Array]) -> bool:

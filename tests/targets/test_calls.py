@@ -223,3 +223,16 @@ def test_any_number_of_threads_and_a_forked_child_give_the_same_bits():
     counts, digests = zip(*map(run, ("1", "2", "7")), strict=True)
     assert counts == ("1", "2", "7")
     assert len(set(digests)) == 1
+
+
+def test_the_memory_of_a_large_output_is_used_again_only_after_its_last_view_dies():
+    x = te.placeholder((), "float32")
+    kernel = tensorc.build([x], te.compute(2**21, lambda i: x[()]))
+    first = kernel(np.float32(1))
+    address, view = first.ctypes.data, first[-3:]
+    del first
+    second = kernel(np.float32(2))
+    assert view.tolist() == [1, 1, 1] and not np.shares_memory(view, second)
+    del view
+    third = kernel(np.float32(3))
+    assert third.ctypes.data == address and (second == 2).all() and (third == 3).all()
