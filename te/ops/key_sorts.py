@@ -19,9 +19,9 @@ _SORT_OF_GROUP = (
     *((0, 1), (2, 3), (4, 5), (6, 7), (0, 2), (1, 3), (4, 6), (5, 7), (1, 2), (5, 6)),
     *((0, 4), (1, 5), (2, 6), (3, 7), (2, 4), (3, 5), (1, 2), (3, 4), (5, 6)),
 )  # Batcher's
-_SIDE_BY_SIDE = 16  # rows that share a step
+SIDE_BY_SIDE = 16  # rows that share a step
 _SHORT = 32  # up to this length, comparing is quicker than counting digits even in a lone row
-_NETWORK = {1: 256, 2: 2048, 4: 4096, 8: 512}  # the longest rows that it suits, by bytes of a key
+_NETWORK = {1: 256, 2: 2048, 4: 4096, 8: 1024}  # the longest rows that it suits, by bytes of a key
 _LONG = 2**14  # from this length on, fewer passes are worth larger tables
 
 
@@ -30,9 +30,9 @@ def sort_rows(keys: Tensor, sorted_bits: int = 0) -> Tensor:
     rows, length = keys.dims
     if length.hi <= 1:
         return keys
-    is_wide = rows.hi >= _SIDE_BY_SIDE and length.hi <= _NETWORK[keys.dtype.itemsize]
+    is_wide = rows.hi >= SIDE_BY_SIDE and length.hi <= _NETWORK[keys.dtype.itemsize]
     if length.value is not None and (length.value <= _SHORT or is_wide):
-        return _by_network(keys, length.value, int(min(max(rows.hi, 1), _SIDE_BY_SIDE)))
+        return _by_network(keys, length.value, int(min(max(rows.hi, 1), SIDE_BY_SIDE)))
     if rows.value == 1 and length.lo >= 2 * _LONG and keys.dtype.itemsize >= 4:
         return _by_halves(keys, sorted_bits)
     return _by_radix(keys, sorted_bits)
@@ -57,8 +57,12 @@ def _by_network(keys: Tensor, length: int, lanes: int) -> Tensor:
 
     def body(p: Body, bundle: Expr) -> Any:
         work = p.array((length + 1, lanes), keys.dtype, fill=_highest(keys), name="work")
-        with p.range(length, name="i") as i, p.range(lanes, name="lane") as lane:
-            work[i, lane] = _padded(keys, bundle * lanes + lane, i)
+        # Neighbouring columns are read together, which lets shuffles transpose them.
+        columns = min(length, _GROUP)
+        with p.range(-(-length // columns), name="i") as i, p.range(lanes, name="lane") as lane:
+            row, first = te.minimum(bundle * lanes + lane, rows - 1), i * columns
+            taken = [te.minimum(first, length - columns) + k for k in range(columns)]
+            p.assign([work[k, lane] for k in taken], [keys[row, k] for k in taken])
         with p.range(steps.shape[0], name="step") as step:
             places = [te.minimum(steps[step, k], length) for k in range(_GROUP)]
             with p.range(lanes, name="lane") as lane:

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import te
+from te import dtypes
 from te.body import Array, Body
-from te.dtypes import INT64, UINT32, UINT64
-from te.expr import Expr
+from te.dtypes import INT32, INT64, UINT32, UINT64
+from te.expr import Expr, Size
 from te.ops import keys
+from te.ops.common import clamp
 from te.ops.key_sorts import sort_rows
 from te.ops.views import required
 from te.tensor import Tensor
 
 _WORD = 32  # bits of a key, and of a position, that are sorted together
+_PRUNED = 8  # keys for each that is wanted, from which two short sorts beat a long one
+_SHORT = 96  # and the fewest keys for that
+_MOST_CANDIDATES = 512  # that a network sorts
+
+KeyAt = Callable[[Expr, Expr], Expr]
 
 
 def ranks_of(x: Tensor, descending: bool = False) -> Tensor:
@@ -29,13 +38,47 @@ def order_in_rows(name: str, ranks: Tensor) -> Tensor:
         moves = order_in_rows(name, high)
         order: Tensor = te.compute(shape, lambda r, i: by_low[r, moves[r, i]], "order")
         return order
-    packed = UINT32 if bits < _WORD and ranks.dims[1].hi <= 2 ** (_WORD - bits) else UINT64
-    low = 8 * packed.itemsize - bits
     fits = required(shape[1] < 2**_WORD, f"{name}: an axis of {shape[1]} elements is too long")
-    tagged = fits(
-        shape, lambda r, i: (ranks[r, i].astype(packed) << low) | i.astype(packed), "keys"
-    )
-    places: Tensor = (sort_rows(tagged, low) & (2**low - 1)).astype(INT64)
+    tagged = fits(shape, lambda r, i: _tagged(ranks[r, i], i, ranks.dims[1].hi), "keys")
+    return _sorted_places(tagged, bits)
+
+
+def first_in_rows(name: str, key_at: KeyAt, shape: tuple[Size, int], k: int) -> Tensor:
+    """At least the first `k` of each row's order, for keys of up to 32 bits, with no branches.
+
+    They lie in the `k` blocks whose lowest keys come first, or after the last whole block.
+    """
+    rows, length = shape
+    if length < max(_PRUNED * k, _SHORT):
+        return order_in_rows(name, te.compute(shape, key_at, "keys"))
+    size = 1 << int(math.log2(min(math.sqrt(length / k), _MOST_CANDIDATES / (k + 1))))
+    whole, j = length // size, te.reduce_axis(size, "j")
+    lowest = te.compute((rows, whole), lambda r, b: te.min(key_at(r, b * size + j), j), "lowest")
+    blocks = first_in_rows(name, lambda r, b: lowest[r, b], (rows, whole), k)
+    end = -(-length // size) * size
+
+    def candidate(row: Expr, i: Expr) -> Expr:
+        block = te.if_then_else(i // size < k, blocks[row, i // size].astype(INT32), whole)
+        place = block * size + (i % size).astype(INT32)
+        key = key_at(row, clamp(place, 0, length - 1))
+        return _tagged(
+            te.if_then_else(place < length, key, dtypes.limits(key.dtype)[1]), place, end
+        )
+
+    tagged = te.compute((rows, k * size + end - whole * size), candidate, "candidates")
+    return _sorted_places(tagged, 8 * lowest.dtype.itemsize, is_in_place_order=False)
+
+
+def _tagged(key: Expr, place: Expr, places: int) -> Expr:
+    bits = 8 * key.dtype.itemsize
+    packed = UINT32 if bits < _WORD and places <= 2 ** (_WORD - bits) else UINT64
+    tagged: Expr = (key.astype(packed) << 8 * packed.itemsize - bits) | place.astype(packed)
+    return tagged
+
+
+def _sorted_places(tagged: Tensor, key_bits: int, is_in_place_order: bool = True) -> Tensor:
+    low = 8 * tagged.dtype.itemsize - key_bits
+    places: Tensor = (sort_rows(tagged, low * is_in_place_order) & (2**low - 1)).astype(INT64)
     return places
 
 

@@ -5,20 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 import te
-from te.expr import Size
+from te.expr import Expr, Size
 from te.ops import keys
 from te.ops.distinct import unique
 from te.ops.heaps import lowest_places
-from te.ops.key_sorts import sort_rows
+from te.ops.key_sorts import SIDE_BY_SIDE, sort_rows
 from te.ops.lines import Lines, index_type
 from te.ops.options import check_count
-from te.ops.orders import order_in_rows, ranks_of
+from te.ops.orders import first_in_rows, order_in_rows, ranks_of
 from te.ops.views import required
 from te.tensor import Tensor
 
 __all__ = ["argsort", "sort", "top_k", "unique"]
 
 _FEW = 16  # a heap beats a whole sort up to one element in this many
+_MOST_PRUNED = 112  # wanted elements, whose blocks are few enough for a network
 
 
 def sort(x: Tensor, axis: int | None = -1, *, descending: bool = False) -> Tensor:
@@ -70,8 +71,23 @@ def top_k(
 
 def _first(x: Tensor, k: Size, descending: bool) -> Tensor:
     """At least the first `k` positions of the order of each row."""
-    length = x.shape[1]
-    if isinstance(k, int) and isinstance(length, int) and k * _FEW > length and k > 1:
-        return order_in_rows("top_k", ranks_of(x, descending))
+    rows, length = x.shape
+
     # Each use has a formula of its own, so that the keys are never stored.
-    return lowest_places(lambda row, i: keys.rank(x[row, i], descending), x.shape, k, x.dtype)
+    def key_at(row: Expr, i: Expr) -> Expr:
+        return keys.rank(x[row, i], descending)
+
+    if isinstance(k, int) and k == 1:
+        i = te.reduce_axis(length, "i")
+        return te.compute(
+            (rows, 1),
+            lambda row, _: te.argmax(x[row, i], i) if descending else te.argmin(key_at(row, i), i),
+            "best",
+        )
+    if isinstance(k, int) and isinstance(length, int) and k > 0:
+        is_wide = x.dims[0].hi >= SIDE_BY_SIDE and x.dtype.itemsize <= 4
+        if is_wide and k <= _MOST_PRUNED and length < 2**30:
+            return first_in_rows("top_k", key_at, (rows, length), k)
+        if k * _FEW > length:
+            return order_in_rows("top_k", ranks_of(x, descending))
+    return lowest_places(key_at, x.shape, k, x.dtype)

@@ -36,6 +36,21 @@ def test_long_sorts(shape, dtype, target):
         np.testing.assert_array_equal(actual, wanted, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("length", "k", "dtype"), [(1003, 3, "float32"), (515, 40, "int8"), (128, 2, "float16")]
+)
+def test_top_k_of_many_rows_gives_ties_to_the_first(length, k, dtype, target):
+    values = (random.standard_normal((17, length)) * 20).round().astype(dtype)
+    values[0], values[1], values[2] = -128, np.sort(values[1]), np.sort(values[2])[::-1]
+    if dtype != "int8":
+        values[3], values[4, [7, -1]], values[5] = np.nan, np.nan, values[5] * 0
+    x, largest = te.placeholder(values.shape, dtype), dtype != "float16"
+    outputs = [*ops.top_k(x, k, largest=largest), *ops.top_k(x, 1, largest=largest)]
+    expected = *top(values, k, largest=largest), *top(values, 1, largest=largest)
+    for actual, wanted in zip(tensorc.build([x], outputs, target)(values), expected, strict=True):
+        np.testing.assert_array_equal(actual, wanted, strict=True)
+
+
 def test_long_sums_keep_their_bound(target):
     n = te.var("n")
     x, ids = te.placeholder((n,)), te.placeholder((n,), "uint8")
