@@ -25,8 +25,8 @@ from te.tensor import Tensor
 
 DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
 _BUNDLE = 4  # sequences that share each read of a weight
-_STRIP = 8  # columns whose sums share a register
-_SUMS = 12  # registers that hold sums
+_STRIP = 16  # columns whose sums fill the widest register
+_SUMS = 96  # that stay in the registers of any machine
 
 
 @dataclass
@@ -188,19 +188,16 @@ class Step:
         """Multiply `source` by the recurrence of `gates`, plus its bias. Read it like `input`."""
         p, layer, d, dtype = self.p, self.layer, self.direction, self.inputs.dtype
         width, bundle = layer.width, range(self.bundle)
-        first, count, strips = gates[0] * width, len(gates) * width, _SUMS // len(bundle)
-        tiles = (count + strips * _STRIP - 1) // (strips * _STRIP)
-        places = list(itertools.product(bundle, range(strips)))
+        first, count, columns = gates[0] * width, len(gates) * width, _SUMS // len(bundle)
+        tiles = (count + columns - 1) // columns
+        strips = {start: min(_STRIP, columns - start) for start in range(0, columns, _STRIP)}
 
-        def column(tile: Expr, strip: Any, j: Expr) -> Any:
-            return (tile * strips + strip) * _STRIP + j
-
-        def weight(d: Expr, tile: Expr, k: Expr, strip: Expr, j: Expr) -> Expr:
-            n = column(tile, strip, j)
+        def weight(d: Expr, tile: Expr, k: Expr, j: Expr) -> Expr:
+            n = tile * columns + j
             return te.if_then_else(n < count, layer.recurrence[d, first + n, k], 0)
 
-        weights = te.compute((layer.directions, tiles, width, strips, _STRIP), weight, "weights")
-        total = p.array((len(bundle), tiles * strips * _STRIP), dtype, name="total")
+        weights = te.compute((layer.directions, tiles, width, columns), weight, "weights")
+        total = p.array((len(bundle), tiles * columns), dtype, name="total")
         if layer.bias is not None:
             with p.range(count, name="j") as j:
                 for r in bundle:
@@ -211,13 +208,16 @@ class Step:
         ):
             # Every other step goes backwards, and so starts on weights that are still in the cache.
             tile = turn + self.count % 2 * (tiles - 1 - 2 * turn)
-            sums = {place: p.array((_STRIP,), dtype, name="sum") for place in places}
+            places = list(itertools.product(strips, bundle))
+            sums = {(s, r): p.array((strips[s],), dtype, name="sum") for s, r in places}
             with p.range(te.minimum(CHAIN, width - chain * CHAIN), name="k") as step:
                 k = chain * CHAIN + step
-                with p.range(_STRIP, name="j") as j:
-                    for (r, strip), part in sums.items():
-                        part[j] = te.fma(source[r, k], weights[d, tile, k, strip, j], part[j])
-            for (r, strip), part in sums.items():
-                with p.range(_STRIP, name="j") as j:
-                    total[r, column(tile, strip, j)] += part[j]
+                for start, size in strips.items():
+                    with p.range(size, name="j") as j:
+                        factor = weights[d, tile, k, start + j]
+                        for r in bundle:
+                            sums[start, r][j] = te.fma(source[r, k], factor, sums[start, r][j])
+            for (start, r), part in sums.items():
+                with p.range(strips[start], name="j") as j:
+                    total[r, tile * columns + start + j] += part[j]
         return lambda r, gate, j: total[r, gate * width - first + j]

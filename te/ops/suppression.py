@@ -15,7 +15,7 @@ from te.errors import DeclarationError
 from te.expr import Axis, Expr, Size, Value, as_expr, as_size
 from te.functions import if_then_else
 from te.index import Index
-from te.ops.common import check_float, check_tensors, larger, widened
+from te.ops.common import check_float, check_tensors, clamp, larger, widened
 from te.ops.coordinates import entries, extent
 from te.ops.heaps import BestFirst
 from te.ops.options import check_choice
@@ -24,7 +24,7 @@ from te.tensor import Tensor
 
 __all__ = ["box_nms", "non_max_suppression"]
 
-_BLOCK = 8  # survivors that a box is compared with at once
+_BLOCK = 16  # survivors that a box is compared with at once
 
 
 def non_max_suppression(
@@ -177,10 +177,12 @@ class Survivors:
     ) -> Expr:
         """Whether the intersection over union of `box` with a survivor of its label `is_much`."""
         p, hits = self.p, self.hits
+        box = [p.variable(side, side.dtype, name="side").value for side in box]  # read just once
         with p.range(_BLOCK, name="lane") as lane:
             hits[lane] = 0
         used = te.minimum((self.count.value + _BLOCK - 1) // _BLOCK, self.blocks)
-        with p.range(used, name="block") as block, p.range(_BLOCK, name="lane") as lane:
+        with p.range(used, name="block") as step, p.range(_BLOCK, name="lane") as lane:
+            block = clamp(step, 0, self.blocks - 1)  # which spares the reads their checks
             *other, area = (self.fields[block, field, lane] for field in range(5))
             # The area of a box with a NaN is NaN already, so its corners need not pass that on.
             low = [larger(a, b) for a, b in zip(box[:2], other[:2], strict=True)]
