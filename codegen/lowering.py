@@ -104,17 +104,17 @@ class _Lowering:
         def wrap(loop: Loop, context: Context, block: Block) -> Block:
             block = self._with_guests(stage, loop, block)
             for tensor, at, along, distance in stage.prefetches:
-                if at is loop.source and self._is_allocated(tensor, stage, at):
+                around = self._loops_to(stage, at) if at is loop.source else {}
+                if along in around and self._is_allocated(tensor, stage, at):
                     name = tensor
                     if isinstance(stage, ProgramStage) and tensor in stage.outputs:
                         name = stage.memories[tensor.position]
                     reads = [load for load in node.loads(*placed) if load.attr is name]
                     if stage.is_like(tensor) and not stage.is_program:
                         reads = [node.load(tensor, result.position)]
-                    ahead = {own.actual[along]: own.actual[along].index + distance}
+                    ahead = {around[along]: around[along].index + distance}
                     later = (node.substitute(read, ahead) for read in reads)
-                    order = [own.actual[var] for var in stage.loop_vars]
-                    inside = order[stage.loop_vars.index(along) + 1 :]
+                    inside = list(around.values())[list(around).index(along) + 1 :]
                     touches = (prefetch(x, self.storage(tensor), inside, context) for x in later)
                     block = ir.join(touches) + block
             return block
@@ -221,6 +221,12 @@ class _Lowering:
         types = [*results, *ir.value_types(values, var)]
         fitting = (self.machine.lanes(dtypes.accumulator(dtype)) for dtype in types)
         return min(*fitting, 1 << (var.extent.hi - 1).bit_length())
+
+    def _loops_to(self, stage: Stage, loop: Var) -> dict[Var, Var]:
+        """The loops from the root's first to this one, each with the variable that runs."""
+        own = stage.loop_vars[: stage.loop_vars.index(loop) + 1]
+        outside = self._loops_to(*stage.place) if stage.place else {}
+        return outside | {var: self.nests[stage].actual[var] for var in own}
 
     def _is_allocated(self, tensor: Tensor, stage: Stage, loop: Var) -> bool:
         """Whether `tensor` has a buffer yet when an iteration of `loop` starts."""

@@ -130,9 +130,9 @@ class Stage(Arrangement):
     ) -> None:
         """In each iteration, prefetch what is read of `tensor` `offset` iterations later.
 
-        Given `along`, a loop further out, it is what this iteration will read when that loop is
-        `offset` further on. That spreads a large prefetch over time, and over the steps of a loop
-        in between that repeats the reads. `tensor` may also be the one that this stage is computed
+        Given `along`, a loop further out in this stage or in one that it is computed inside, it is
+        what will be read when that loop is `offset` further on. That spreads a large prefetch over
+        the steps of the loops in between. `tensor` may also be the one that this stage is computed
         for, if it has the same shape: that readies it for writing.
         """
         loop = self.loop(axis, "prefetch at")
@@ -140,7 +140,10 @@ class Stage(Arrangement):
         if not isinstance(tensor, Tensor) or not (tensor in self.inputs or self.is_like(tensor)):
             self.refuse(step, f"it reads {[x.name for x in self.inputs]}, and not {tensor!r}")
         offset = self._count(offset, step, least=0)
-        ahead = loop if along is None else self.loop(along, "prefetch along")
+        if isinstance(along, Axis) and any(along.var is x.loop for x in self.enclosing_loops()):
+            ahead = along.var
+        else:
+            ahead = loop if along is None else self.loop(along, "prefetch along")
         added = Prefetch(tensor, loop, ahead, offset)
         self.update(prefetches=(*self.prefetches, added))
 

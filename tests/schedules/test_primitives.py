@@ -255,3 +255,19 @@ def test_steps_that_repeat_a_read_share_its_prefetch(rows):
 
     s[c].vectorize(j)  # which runs innermost, so it is not open where the prefetch is
     assert_keeps_meaning([a, b], s)
+
+
+def test_a_prefetch_may_run_ahead_along_a_loop_of_the_host():
+    a, k = te.placeholder((12, 32), name="a"), te.reduce_axis(32, name="k")
+    sums = te.compute(12, lambda i: te.sum(a[i, k], k), name="sums")
+    c = te.compute(12, lambda i: sums[i] + 1)
+    s = Schedule(c)
+    strips, _ = s[c].split(s[c].axes[0], 4)
+    s[sums].compute_at(s[c], strips)
+    s[sums].reorder(k, *s[sums].axes)
+    s[sums].prefetch(a, k, along=strips)
+    assert_keeps_meaning([a], Schedule.from_json(s.to_json(), c))
+
+    source = tensorc.build([a], c, schedule=s, target="c").source
+    (address,) = re.findall(r"__builtin_prefetch\(&a\[(.*)\]\)", source)
+    assert [eval(address, {"i_outer": 1, "k": k}) for k in range(32)] == [*range(256, 384, 4)]
