@@ -29,6 +29,10 @@ class Window(NamedTuple):
     tap: Var
     position: Index
 
+    @property
+    def stride(self) -> int:
+        return dict(self.position.terms)[self.place]
+
 
 def factors(body: Node) -> tuple[Node, Node] | None:
     """`a` and `b`, if the body is an unconditional reduction of one binary operation on them.

@@ -172,6 +172,11 @@ def round_up(count: int, multiple: int) -> int:
     return ceil_div(count, multiple) * multiple
 
 
+def waste(axis: Axis, lanes: int) -> float:
+    """How many lanes run for each element, when vectors go along this axis."""
+    return round_up(length(axis), lanes) / length(axis)
+
+
 def even_factor(extent: int, limit: int, multiple: int = 1) -> int:
     """A multiple of `multiple`, about `limit` or less, that cuts `extent` nearly evenly."""
     units = ceil_div(extent, multiple)

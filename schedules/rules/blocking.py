@@ -31,6 +31,7 @@ from te.node import Node
 
 # Cycles for each element.
 COPY, _TRANSPOSE, _GATHER = 0.25, 0.45, 1.2
+_FETCH = 0.3  # more, to copy one that is not in the second cache
 _REREAD = 0.08  # of an operand that a task fetches from the last cache, mostly while it multiplies
 
 _TASK_CYCLES = 100  # to start one
@@ -44,6 +45,7 @@ _FEW_TILES = 4
 _LONG_COLUMN = 1024  # terms, each of which may be in another page
 _SET_BYTES = 512  # rows that are a multiple of this apart use few of the first cache's sets
 _SWEPT_TERMS = 32
+_LONG_STEP = 18  # multiply-adds
 _FAR = 12  # second caches' worth of bytes
 
 
@@ -79,6 +81,7 @@ class Plan:
     strip: int  # rows that are finished together
     blocks: Blocks
     panels_first: bool  # each panel is finished before the next, and not each strip of rows
+    streams_rows: bool  # the next strip of rows is fetched while this one is multiplied
     band: Band | None = None
 
 
@@ -135,16 +138,18 @@ def _plan(
         depth > _LONG_COLUMN
         or min(map(source.stride, terms), default=1) * itemsize % _SET_BYTES == 0
     )
-    is_swept = not (packs or is_small) and is_crowded and depth > 2 * _SWEPT_TERMS
-    pack = _copy_cost(source, columns[-1], terms) if packs and not is_folded else 0
+    is_reread = is_small or bool(forms.windows(panel, anchor.reducing))
+    is_swept = not (packs or is_reread) and is_crowded and depth > 2 * _SWEPT_TERMS
+    pack = 0.0
+    if packs and not is_folded:
+        is_distant = depth * width * itemsize > machine.l2_bytes
+        pack = _copy_cost(source, columns[-1], terms) + _FETCH * is_distant
 
     # A window reads each cache line of its rows for several taps. Otherwise a row that runs
     # across the lines would fetch a whole one for every term.
     is_across = min(map(row_source.stride, terms), default=0) * itemsize >= CACHE_LINE
     is_window = bool(forms.windows(other, anchor.reducing))
-    # Rows that come from main memory arrive in time only as one stream, with prefetches.
-    is_far = height * depth * itemsize > _FAR * machine.l2_bytes and width >= 2 * MAX_WIDTH
-    is_awkward = is_across or is_far or not is_plain(other)
+    is_awkward = is_across or not is_plain(other)
     has_constant_rows = analysis.is_constant(anchor, [other])
     copies_rows = not (is_window or band) and knobs.flag(
         "packs_rows", is_awkward and (width > tile.columns or has_constant_rows)
@@ -161,20 +166,14 @@ def _plan(
 
     strip = _strip(tile.rows, lanes, height) if transposes else tile.rows
     batch = analysis.least_length(*(loop for loop in loops if loop not in (*rows, *columns)))
-    work = _Work(
-        batch,
-        height,
-        width,
-        depth,
-        itemsize,
-        tile,
-        strip,
-        pack,
-        fixed,
-        is_window,
-        is_folded,
-        is_swept,
-    )
+    lies_in_line = is_plain(other) and not terms[1:] and row_source.continues(rows[-1], terms[0])
+    may_stream = lies_in_line and not (copies_rows or band)
+    # In a short step the prefetch takes a load's place, which only main memory repays.
+    caches = 1 / 4 if tile.rows * tile.columns >= _LONG_STEP * lanes else _FAR
+    is_far = may_stream and height * depth * itemsize > caches * machine.l2_bytes
+    reread = _REREAD / 4 if is_window or is_far else _REREAD
+    sizes = batch, height, width, depth, itemsize
+    work = _Work(*sizes, tile, strip, pack, reread, fixed, is_folded, is_swept)
     if band:
         widest = round_up(width if band.is_task else min(width, MAX_WIDTH), tile.columns)
         blocks = Blocks(band.height, widest, None, tile.cycles * depth * batch * band.repeats)
@@ -182,6 +181,8 @@ def _plan(
         blocks = _choose_blocks(work, is_batch, machine, knobs)
     is_forced = transposes and result.is_pinned
     panels_first = is_forced or knobs.flag("panels_first", blocks.height <= _FEW_ROWS)
+    may_stream = may_stream and not (panels_first or blocks.depth)
+    streams_rows = may_stream and knobs.flag("prefetches_next_rows", is_far)
     return Plan(
         rows=[loops.index(loop) for loop in rows],
         columns=[loops.index(loop) for loop in columns],
@@ -193,6 +194,7 @@ def _plan(
         strip=strip,
         blocks=blocks,
         panels_first=panels_first,
+        streams_rows=streams_rows,
         band=band,
     )
 
@@ -237,8 +239,8 @@ class _Work(NamedTuple):
     tile: Tile
     strip: int
     pack: float  # cycles for each element of a panel
+    reread: float  # and of the rows, in each block of columns
     fixed: float  # cycles for each batch entry, however it is cut
-    is_window: bool
     is_folded: bool  # the panels are packed at build time
     is_swept: bool  # they are read in place, a few whole rows at a time
 
@@ -292,7 +294,7 @@ def _time(work: _Work, height: int, width: int, cores: int) -> float:
     """Cycles until the last core is done with tasks of this size."""
     down, across = ceil_div(work.rows, height), ceil_div(work.columns, width)
     panels = work.terms * work.columns * down * (work.pack or _REREAD)
-    rows = work.terms * work.rows * across * _REREAD / (4 if work.is_window else 1)
+    rows = work.terms * work.rows * across * work.reread
     seams = work.rows * (across - 1) * _SEAM_CYCLES
     entry = work.tile.cycles * work.terms + work.fixed + panels + rows + seams
     largest = entry * min(height / work.rows, 1) * min(width / work.columns, 1)

@@ -14,7 +14,14 @@ from schedules import forms
 from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis, blocking
-from schedules.rules.analysis import is_fixed, least_length, length, stored_axes, without_units
+from schedules.rules.analysis import (
+    is_fixed,
+    least_length,
+    length,
+    stored_axes,
+    waste,
+    without_units,
+)
 from schedules.rules.blocking import Band, Plan
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map, vectorize_inner
@@ -24,14 +31,17 @@ from schedules.rules.rows import schedule_rows
 from schedules.rules.steps import arrange, in_parallel, try_repack
 from schedules.rules.tiles import Reuse, prefetch_panels, sum_in_registers
 from schedules.stage import Stage
-from te import node
 from te.expr import Axis, Size, as_size
 from te.index import Index, maximum, minimum, product
 
 SKINNY = 4  # with so few rows or columns, the large operand is better read once, in place
 _NARROW = 32  # and up to here it may be
+_SHORT = 4  # rows for each term, from which the result is most of the traffic
 _PREFETCH_ROWS = 16
 _MANY_CHANNELS = 16
+_WASTEFUL = 1.25  # times the lanes of another way round
+_MERGE_TERMS = 14  # vectors of terms that take as long as adding up the lanes of one
+_TURN_TERMS = 4  # and as turning one element of the narrow operand
 _FEW_BANDS = 2  # so few may each pack the panels for themselves
 
 
@@ -45,7 +55,8 @@ def try_schedule(group: Group, machine: Machine, knobs: Knobs) -> bool:
     for variant, own in (*copies, (group, knobs)):
         anchor = variant.anchor
         assert anchor is not None
-        if _is_skinny(anchor, _NARROW) and own.flag("streamed", _is_skinny(anchor, SKINNY)):
+        is_better = _is_skinny(anchor, SKINNY) or _is_better_as_dots(anchor, machine)
+        if (is_better or _is_skinny(anchor, _NARROW)) and own.flag("streamed", is_better):
             schedule_rows(variant, machine, own.within("streamed"))
         else:
             _schedule(anchor, variant.result, machine, own)
@@ -79,12 +90,13 @@ def _schedule(
 ) -> Axis:
     schedule = anchor.schedule
     stages = list(dict.fromkeys((anchor, result)))
-    split_groups(anchor, stages)
-    padded = [
-        copy_padded(anchor, operand, _channel(anchor, operand, knobs.within(f"operand{side}")))
+    channels = {
+        operand: _channel(anchor, side, machine, knobs)
         for side, operand in enumerate(forms.factors(anchor.body) or ())
         if forms.windows(operand, anchor.reducing) and not is_plain(operand)
-    ]
+    }
+    split_groups(anchor, stages)
+    padded = [copy_padded(anchor, operand, channel) for operand, channel in channels.items()]
 
     plan = blocking.plan(anchor, result, machine, knobs, band)
     if plan.transposes and not result.is_pinned:
@@ -98,16 +110,23 @@ def _schedule(
     return _tile(worker, result, merged[result], plan, padded, machine, knobs)
 
 
-def _channel(stage: Stage, operand: node.Node, knobs: Knobs) -> Axis | None:
+def _channel(stage: Stage, side: int, machine: Machine, knobs: Knobs) -> Axis | None:
     """A reduce loop so long that reading along it, and not the taps, repays a transposition."""
-    taps = [window.tap for window in forms.windows(operand, stage.reducing)]
+    operand, lanes = factors(stage)[side], analysis.lanes(stage, machine)
+    windows, source = forms.windows(operand, stage.reducing), analysis.reads(stage, operand)[0]
+    taps = [window.tap for window in windows]
     loops = [
         loop for loop in stage.reduce_axes if loop.var in operand.vars and loop.var not in taps
     ]
     channel = max(without_units(loops), key=lambda x: length(x) >= _MANY_CHANNELS, default=None)
-    if channel is None or not knobs.flag("channels_last", length(channel) >= _MANY_CHANNELS):
+    if channel is None:
         return None
-    return channel
+    # A few features fill vectors worse than a row of the image does, as it lies.
+    rows = (Axis(x.place) for x in windows if source.stride(Axis(x.place)) == 1)
+    features = own_axes(stage)[1 - side][-1]
+    has_few = any(waste(features, lanes) > _WASTEFUL * waste(row, lanes) for row in rows)
+    is_better = length(channel) >= _MANY_CHANNELS and not has_few
+    return channel if knobs.flag(f"operand{side}.channels_last", is_better) else None
 
 
 def _tile(
@@ -129,7 +148,8 @@ def _tile(
         height = _open_height(rows, least_length(*batch, column_blocks), plan, machine)
     row_blocks, rows = result.split(rows, height)
     repeats = length(column_blocks)
-    is_tall = length(row_blocks, rows) > length(column_blocks, columns)
+    tall, wide = length(row_blocks, rows), length(column_blocks, columns)
+    is_tall = tall > wide or tall > _SHORT * length(*worker.reduce_axes)
     if worker is result:
         inner = _multiply(worker, batch, [row_blocks, rows], [column_blocks, columns], plan, knobs)
     else:
@@ -137,18 +157,27 @@ def _tile(
         inner = _multiply(worker, own_batch, [own_rows], [own_columns], plan, knobs)
     packed = inner.packed
 
-    # Neighbouring tasks go to one thread, so the larger operand is the one that is divided.
-    by_rows = knobs.flag("tasks_by_rows", bool(packed and packed.is_constant and is_tall))
+    # Neighbouring tasks go to one thread, so what is largest is what is divided.
+    by_rows = knobs.flag("tasks_by_rows", is_tall)
     order = [row_blocks, column_blocks] if by_rows else [column_blocks, row_blocks]
-    place = None if worker is result else _finish(result, rows, columns, plan, machine)
+    grid = finish = inner.grid
+    if worker is not result:
+        finish = _finish(result, rows, columns, plan, machine)
     tasks = in_parallel(result, [*batch, *order], plan.blocks.cycles * machine.cores, machine)
-    if place is not None:
-        worker.compute_at(result, place if inner.depth is None else tasks)
-    if inner.packed_rows and (inner.packed_rows.is_constant or not plan.panels_first):
+    if worker is not result:
+        worker.compute_at(result, finish[-1] if inner.depth is None else tasks)
+        grid = [*finish, *grid[len(finish) :]] if inner.depth is None else grid
+    reuse = Reuse(*grid) if plan.panels_first and not plan.transposes else None
+    if inner.depth is None and not plan.transposes:
+        _prefetch_result(result, grid[-1], machine, knobs)
+    if inner.packed_rows and inner.packed_rows.is_constant:
         prefetch_panels(worker, inner.packed_rows.tensor, inner.term, machine, knobs.within("rows"))
+    elif plan.streams_rows and inner.term is not None:
+        source = analysis.reads(worker, factors(worker)[1 - plan.panel_operand])[0]
+        worker.prefetch(source.tensor, inner.term, along=grid[0])
     if packed and packed.is_constant:
         schedule_map(packed, machine)
-        prefetch_panels(worker, packed.tensor, inner.term, machine, knobs, inner.reuse)
+        prefetch_panels(worker, packed.tensor, inner.term, machine, knobs, reuse)
     elif packed and knobs.flag("packs_once", bool(plan.band and plan.band.repeats > _FEW_BANDS)):
         schedule_map(packed, machine)
     elif packed:
@@ -177,7 +206,7 @@ class _Inner(NamedTuple):
     packed_rows: Stage | None
     depth: Axis | None  # the loop over the parts of the sum that are packed in turn
     term: Axis | None  # the innermost reduce loop
-    reuse: Reuse | None
+    grid: list[Axis]  # the two loops over register tiles, outermost first
 
 
 def _multiply(
@@ -196,13 +225,19 @@ def _multiply(
     if plan.copies_rows:
         packed_rows = _copy(stage, row_operand, [*batch, *rows[:-1], tiles, *terms, tile_rows])
 
-    outer = [panels, tiles] if plan.panels_first else [tiles, panels]
+    outer = grid = [panels, tiles] if plan.panels_first else [tiles, panels]
     if plan.blocks.depth and not _is_open(stage):
         depth, terms[0] = stage.split(terms[0], max(plan.blocks.depth // length(*terms[1:]), 1))
-        outer.insert(0, depth)
+        outer = [depth, *grid]
     term = sum_in_registers(stage, outer, terms, tile_rows, tile_columns, knobs)
-    reuse = Reuse(panels, tiles) if plan.panels_first else None
-    return _Inner(packed, packed_rows, depth, term, reuse)
+    return _Inner(packed, packed_rows, depth, term, grid)
+
+
+def _prefetch_result(result: Stage, tile: Axis, machine: Machine, knobs: Knobs) -> None:
+    """Ask for a tile's place before its sum starts, so that storing it does not wait."""
+    is_large = analysis.size_in_bytes(result.tensor) > machine.l2_bytes // 4
+    if result.place is None and knobs.flag("prefetches_result", is_large):
+        result.prefetch(result.tensor, tile, 0)
 
 
 def _is_open(stage: Stage) -> bool:
@@ -230,19 +265,19 @@ def _open_height(rows: Axis, other_tasks: int, plan: Plan, machine: Machine) -> 
     return as_size(maximum(minimum(share, plan.blocks.height // plan.strip), fewest) * plan.strip)
 
 
-def _finish(result: Stage, rows: Axis, columns: Axis, plan: Plan, machine: Machine) -> Axis:
-    """Schedule the epilogue of a task. Returns the loop at which the sums are needed."""
+def _finish(result: Stage, rows: Axis, columns: Axis, plan: Plan, machine: Machine) -> list[Axis]:
+    """Schedule the epilogue of a task. Returns its loops, down to where the sums are needed."""
     strips, strip = result.split(rows, plan.strip)
     if plan.transposes:
         arrange(result, [strips, columns, strip])
         vectorize_inner(result, [columns, strip], machine)
-        return strips
+        return [strips]
     panels, panel = result.split(columns, plan.tile.columns)
     order = [panels, strips] if plan.panels_first else [strips, panels]
     arrange(result, [*order, strip, panel])
     result.unroll(strip)
     result.vectorize(panel)
-    return order[-1]
+    return order
 
 
 def _merge(stage: Stage, plan: Plan) -> list[Axis]:
@@ -294,6 +329,20 @@ def _is_streamed(stage: Stage, side: int, others: Sequence[Axis]) -> bool:
     operand = factors(stage)[side]
     is_packed = analysis.is_constant(stage, [operand]) and is_fixed(*others)
     return not is_packed and not forms.windows(operand, stage.reducing)
+
+
+def _is_better_as_dots(stage: Stage, machine: Machine) -> bool:
+    """Whether the terms fill vectors better than a few columns do, merging the lanes included."""
+    lanes, terms = analysis.lanes(stage, machine), without_units(stage.reduce_axes)
+    for side, (columns, *others) in enumerate(own_axes(stage)):
+        source = analysis.reads(stage, factors(stage)[1 - side])[0]
+        is_narrow = is_fixed(columns, *terms) and length(columns) <= _NARROW
+        is_along = not (others or terms[1:]) and source.stride(terms[0]) == 1
+        if is_narrow and is_along and _is_streamed(stage, 1 - side, [columns]):
+            rows = length(*own_axes(stage)[1 - side])
+            extra = _MERGE_TERMS / length(*terms) + _TURN_TERMS / rows
+            return waste(columns, lanes) > 1.1 + lanes * extra
+    return False
 
 
 def _is_skinny(stage: Stage, limit: int) -> bool:

@@ -16,6 +16,7 @@ from te.tensor import Tensor
 
 _LATENCY = 4  # cycles of a multiply-add; two start in each cycle, and so do two loads
 _MAX_ROWS = 8  # rows a power of two apart share a set of the first cache, which has no more ways
+_EASY_ROWS = 6  # leave some of those ways to the panel
 _MAX_VECTORS = 4
 _PREFETCH_BYTES = 2560
 
@@ -66,7 +67,7 @@ def choose_tile(
 def _step_cycles(rows: int, vectors: int) -> float:
     busy = max(rows * vectors / 2, (rows + vectors) / 2, _LATENCY + 0.5)
     # Among tiles that keep the multipliers busy, the one that loads least from the panel wins.
-    return busy + 0.15 * vectors + 0.03 * rows
+    return busy + 0.15 * vectors + 0.03 * rows + 0.1 * max(rows - _EASY_ROWS, 0)
 
 
 def sum_in_registers(

@@ -9,12 +9,7 @@ from schedules import forms
 from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis
-from schedules.rules.analysis import (
-    is_fixed,
-    length,
-    round_up,
-    without_units,
-)
+from schedules.rules.analysis import is_fixed, length, waste, without_units
 from schedules.rules.maps import schedule_map
 from schedules.rules.operands import copy_padded, is_plain
 from schedules.rules.rounding import MOST_ADDITIONS
@@ -74,10 +69,6 @@ def windows_by_dim(stage: Stage) -> dict[int, forms.Window]:
     return {stage.axis_vars.index(window.place): window for window in found}
 
 
-def _stride(window: forms.Window) -> int:
-    return dict(window.position.terms)[window.place]
-
-
 def _channel_to_turn(stage: Stage, dims: Sequence[int], lanes: int, knobs: Knobs) -> int | None:
     """The dimension to put in the lanes instead of the last, if that repays transposing twice.
 
@@ -92,13 +83,10 @@ def _channel_to_turn(stage: Stage, dims: Sequence[int], lanes: int, knobs: Knobs
     if others or not is_fixed(channels) or sum(channels.var in x.vars for x in load.args[1:]) != 1:
         return None
 
-    def waste(axis: Axis) -> float:
-        return round_up(length(axis), lanes) / length(axis)
-
     taps, inputs = length(*stage.reduce_axes), analysis.size(load.attr) / length(*stage.axes)
-    tap = _STRIDED_TAP if _stride(windows[dims[-1]]) > 1 else 1
-    along = waste(row) * taps * tap
-    across = waste(channels) * (taps + (inputs + 1) * _TURN)
+    tap = _STRIDED_TAP if windows[dims[-1]].stride > 1 else 1
+    along = waste(row, lanes) * taps * tap
+    across = waste(channels, lanes) * (taps + (inputs + 1) * _TURN)
     is_better = across < along and bool(forms.factors(stage.body))
     return channel if knobs.flag("channels_last", is_better) else None
 
@@ -128,7 +116,7 @@ def _try_separating(stage: Stage, dims: Sequence[int], knobs: Knobs) -> Stage | 
     down = length(*stage.reduce_axes) // across
     if min(down, across) < 2 or down + across > MOST_ADDITIONS:
         return None
-    if not knobs.flag("separates", down * _stride(last) + across <= down * across):
+    if not knobs.flag("separates", down * last.stride + across <= down * across):
         return None
     try:
         made = stage.schedule.separate(stage.tensor, from_index(last.position))

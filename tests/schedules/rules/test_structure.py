@@ -164,7 +164,7 @@ def test_an_outer_product_is_vectorized_along_the_rows_of_its_result():
 def test_large_weights_are_packed_and_prefetched_whichever_way_round_they_run(rows):
     c = ops.matmul(te.placeholder((rows, 4096)), weights(4096, 1024))
     stage = next(x for x in scheduled(c, MACHINE).stages if x.is_reduction)
-    (prefetch,) = stage.prefetches
+    (prefetch,) = (x for x in stage.prefetches if x.tensor is not c)
     assert stage.schedule[prefetch.tensor].is_constant
 
 
