@@ -2,12 +2,15 @@
 
 import gc
 import os
+import re
 import tempfile
 
+import pyopencl as cl
 import pytest
 from hypothesis import HealthCheck, settings
 
 import tensorc
+from targets.opencl.devices import all_devices
 from tests.extent import IS_WHOLE
 
 settings.register_profile(
@@ -31,6 +34,17 @@ def pytest_configure(config: pytest.Config) -> None:
     # The workers have a core each, which NumPy's spinning threads would take from each other.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(50_000)
+    if not IS_WHOLE:
+        choose_the_newest_pocl()
+
+
+def choose_the_newest_pocl() -> None:
+    """Where PoCL is all that there is. Debian's 3.1 compiles up to six times as long as 7.2."""
+    drivers = [device.platform for device in all_devices()]
+    if drivers and all(driver.name == "Portable Computing Language" for driver in drivers):
+        versions = [[*map(int, re.findall(r"\d+", driver.version))] for driver in drivers]
+        newest = drivers[versions.index(max(versions))]
+        os.environ.setdefault("PYOPENCL_CTX", str(cl.get_platforms().index(newest)))
 
 
 def pytest_collection_finish() -> None:

@@ -56,13 +56,16 @@ MORE_TOOLS = [
 OPENCL = [Setting("opencl-cpu", family="cpu"), Setting("opencl-gpu", family="gpu")]
 
 
-def table(rows, *, everywhere=1, on_opencl=()):
+def table(rows, *, everywhere=1, on_opencl=(), is_wide_slow=False):
     """Parameters for `setting, row`. `make test-all` takes every pair.
 
     Otherwise every row meets the first `everywhere` settings, and they take turns at the others.
     The rows in `on_opencl` take turns at its families too, whose builds are much slower.
+    With `is_wide_slow`, no turn falls to vectors that the compiler has to cut into pieces.
     """
     others = (ONE_COMPILER + MORE_TOOLS)[everywhere:]
+    if is_wide_slow and not IS_WHOLE:
+        others = [setting for setting in others if setting.isa != "wide"]
     pairs = [
         (setting, row)
         for number, row in enumerate(rows)

@@ -10,7 +10,7 @@ from te import functions
 from te.dtypes import FLOAT32, FLOAT64
 from tensorc import te
 from tests.codegen.accuracy import NAMES, assert_accurate, assert_identical, operands
-from tests.codegen.settings import table
+from tests.codegen.settings import Setting, table
 from tests.codegen.test_instructions import assemble, generate, innermost_loops
 
 BINARY = ("power", "arctan2", "fmod")
@@ -34,11 +34,22 @@ def declare(names, dtype, length=None):
     return inputs, outputs
 
 
-@pytest.mark.parametrize(("setting", "row"), table(ROWS, on_opencl=ROWS[3:] + ROWS[:3]))
+@pytest.mark.parametrize(
+    ("setting", "row"), table(ROWS, on_opencl=ROWS[3:] + ROWS[:3], is_wide_slow=True)
+)
 def test_sweep_is_within_4_ulp(setting, row, monkeypatch):
     setting.apply(monkeypatch)
     family, dtype = row.split("-")
-    names, dtype = FAMILIES[family], np.dtype(dtype)
+    sweep(setting, FAMILIES[family], np.dtype(dtype))
+
+
+def test_wide_vectors_are_as_accurate(monkeypatch):
+    setting = Setting("wide", isa="wide")
+    setting.apply(monkeypatch)
+    sweep(setting, ["exp", "log", "sin"], FLOAT32)
+
+
+def sweep(setting, names, dtype):
     arrays = [x for name in names for x in operands(name, dtype)]
     for name, result in zip(names, setting.build(*declare(names, dtype))(*arrays), strict=True):
         if name == "fmod":

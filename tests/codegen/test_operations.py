@@ -139,7 +139,7 @@ def test_casts_are_exact(setting, dtype, monkeypatch):
 
 @pytest.mark.parametrize(
     ("setting", "dtype"),
-    table(["float16", "bfloat16", "float64", "float32"], on_opencl=["float32"]),
+    table(["float16", "bfloat16", "float64", "float32"], on_opencl=["float32"], is_wide_slow=True),
 )
 def test_functions_are_within_4_ulp(setting, dtype, monkeypatch):
     setting.apply(monkeypatch)

@@ -49,6 +49,16 @@ def test_another_flag_or_machine_misses_the_cache(folder, monkeypatch):
     assert len(list(folder.glob("*.json"))) == 3
 
 
+def test_a_compiler_that_is_replaced_misses_the_cache(folder, monkeypatch, tmp_path):
+    wrapper, real = tmp_path / "cc", find_compiler().command[0]
+    monkeypatch.setenv("CC", str(wrapper))
+    for count, comment in enumerate(("old", "upgraded"), 1):
+        wrapper.write_text(f'#!/bin/sh\nexec {real} "$@"  # {comment}\n')
+        wrapper.chmod(0o700)
+        assert scaled() == [2, 2, 2]
+        assert len(list(folder.glob("*.json"))) == count
+
+
 def test_a_cache_that_cannot_be_written_says_how_to_move_it(folder):
     folder.parent.write_text("a file is in the way")
     with pytest.raises(tensorc.CacheError, match="set TENSORC_CACHE_DIR"):

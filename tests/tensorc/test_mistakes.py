@@ -3,8 +3,10 @@
 Each row is a mistake, and the parts of its message: what it concerns, and what to do.
 """
 
+import importlib
 import math
 import shlex
+import sys
 import zipfile
 from pathlib import Path
 
@@ -225,6 +227,22 @@ def test_the_message_says_what_is_wrong_and_what_to_do(row, names, folder, monke
             eval(mistake, names | {"s": s, "i": i, "j": j})
         message = str(refusal.value)
     assert all(part in message for part in parts), message
+
+
+@pytest.mark.parametrize(
+    ("package", "call", "extra"),
+    [
+        ("onnx", "importlib.reload(tensorc.onnx)", "onnx"),
+        ("sklearn", "tensorc.tune([a, b], c, trials=1)", "tune"),
+        ("distributed", "tensorc.tune([a, b], c, search='random', scheduler='unused')", "cluster"),
+    ],
+)
+def test_a_missing_extra_says_which_to_install(package, call, extra, names, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(tensorc.Error, match=rf'pip install "\.\[{extra}\]"') as refusal:
+        eval(call, names | {"importlib": importlib})
+    assert isinstance(refusal.value, ImportError)
 
 
 def test_numpys_scalars_and_sizes_in_numpy_are_no_mistake():

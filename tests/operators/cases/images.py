@@ -38,7 +38,9 @@ def matrix(n, m, s, method, coordinates, rounding, a, antialias, exclude_outside
         if method == "nearest":
             weights[o, np.clip(ROUNDINGS[rounding](u), 0, n - 1)] = 1
             continue
-        for i in range(n) if exclude_outside else range(-3 * n - 3, 4 * n + 3):
+        reach = math.ceil(2 / min(s, 1)) + 1  # past which every filter is 0
+        near = range(math.floor(u) - reach, math.ceil(u) + reach)
+        for i in range(n) if exclude_outside else near:
             t = float(abs(i - u) * (min(s, 1) if antialias else 1))
             weights[o, np.clip(i, 0, n - 1)] += (
                 keys_cubic(t, a) if method == "cubic" else max(1 - t, 0)

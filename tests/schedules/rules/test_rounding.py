@@ -33,12 +33,23 @@ def hard_terms(count):
         yield terms
 
 
+def hard_rows(rows, count):
+    """As few matrices as it takes to hold all of those terms, a kind to a row."""
+    kinds = np.array([*hard_terms(count)], "float32")
+    return [np.resize(kinds[first:], (rows, count)) for first in range(0, len(kinds), rows)]
+
+
 def declare(shape, run_time):
     return [te.var(f"n{dim}") if run_time else extent for dim, extent in enumerate(shape)]
 
 
 def assert_accurate(actual, terms):
     np.testing.assert_allclose(actual, terms.sum(dtype="float64"), rtol=1e-5, atol=0)
+
+
+def assert_rows_are_accurate(product, rows):
+    for actual, terms in zip(product, rows, strict=True):
+        assert_accurate(actual, terms)
 
 
 @pytest.mark.parametrize("run_time", [False, True])
@@ -82,8 +93,8 @@ def test_products_with_many_terms(sizes, target):
         inputs, rest = ([a], []) if sizes == "constant" else ([a, b], [ones])
         kernel = any_size or tensorc.build(inputs, ops.matmul(a, b), target)
         any_size = kernel if sizes == "run-time" else None
-        for row in hard_terms(k):
-            assert_accurate(kernel(np.broadcast_to(row, (m, k)), *rest), row)
+        for hard in hard_rows(m, k):
+            assert_rows_are_accurate(kernel(hard, *rest), hard)
 
 
 def test_a_product_whose_inner_reduce_axis_is_the_long_one(target):
@@ -92,8 +103,8 @@ def test_a_product_whose_inner_reduce_axis_is_the_long_one(target):
     p, q = te.reduce_axis(2), te.reduce_axis(count)
     c = te.compute((6, 6), lambda i, j: te.sum(a[i, p, q] * b[p, q, j], [p, q]))
     kernel, ones = tensorc.build([a, b], c, target), np.ones(b.shape, "float32")
-    for terms in hard_terms(2 * count):
-        assert_accurate(kernel(np.broadcast_to(terms.reshape(2, count), a.shape), ones), terms)
+    for hard in hard_rows(6, 2 * count):
+        assert_rows_are_accurate(kernel(hard.reshape(a.shape), ones), hard)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, ml_dtypes.bfloat16])
