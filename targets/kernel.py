@@ -10,12 +10,12 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from targets.arrays import Recycler, aligned_empty, as_buffer, as_dense, overlaps
-from targets.interface import Interface
 from targets.profile import Profile, measure
 from targets.target import OUT_OF_MEMORY, Call, Compiled, Library
 from te.dtypes import Array, DType
 from te.errors import AllocationError, ArgumentError, BoundsError
 from te.index import Var
+from te.interface import Interface
 from te.signature import as_array, check_shape, shape_of
 
 _MAX_PLANS = 256

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 
 from schedules.machine import Machine
-from targets.interface import Interface
 from targets.profile import describe_steps
 from te.dtypes import Array, DType
+from te.interface import Interface
 
 if TYPE_CHECKING:
     from codegen.source import Source

@@ -13,10 +13,11 @@ from te.bounds import prove
 from te.dtypes import FLOAT64, Array
 from te.execution import execute
 from te.index import Var
+from te.interface import Interface
 from te.interpret import grid, interpret
 from te.node import Node, Op
 from te.reduction import Reducer
-from te.signature import Signature, check_requirements, check_size, spaces_of
+from te.signature import Signature
 from te.tensor import Compute, Constant, Program, Tensor
 
 _CHUNK = 2**21  # points of a reduction that are held in memory at once
@@ -28,13 +29,9 @@ def evaluate(
     """What `tensorc.build(inputs, outputs)(*values)` returns, up to rounding, with no compiler."""
     signature = Signature(inputs, outputs)
     given = signature.arrays(values)
-    sizes = signature.solve(given)
+    sizes = Interface(signature).solve(given)
     arrays: dict[Tensor, Array] = dict(zip(signature.inputs, given, strict=True))
     for op in signature.operations:
-        if isinstance(op, Compute):
-            check_requirements(prove(op).requirements, sizes)
-        for dims in spaces_of(op):
-            check_size(op.name, dims, sizes)
         if isinstance(op, Constant):
             arrays[op.outputs[0]] = op.array
         elif isinstance(op, Program):

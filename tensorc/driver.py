@@ -18,7 +18,6 @@ from targets.arrays import aligned_empty
 from targets.c import host
 from targets.c.named import GROUPS, VARIANTS
 from targets.c.target import C, CText
-from targets.interface import Interface
 from targets.kernel import Kernel
 from targets.opencl.target import OpenCL
 from targets.target import Compiled, Target, Translator
@@ -27,6 +26,7 @@ from te.declare import compute
 from te.digest import digest
 from te.dtypes import Array
 from te.errors import GroupSizeError, SettingError
+from te.interface import Interface
 from te.signature import Signature, shape_of
 from te.tensor import Constant, Tensor
 from te.usage import explained

@@ -12,10 +12,10 @@ from schedules.machine import Machine
 from targets import cache
 from targets.c import host, loader
 from targets.c.toolchain import ISA_FLAGS, Compiler, find_compiler
-from targets.interface import Interface
 from targets.kernel import Kernel
 from targets.target import Compiled, describe
 from te.dtypes import Array
+from te.interface import Interface
 
 if TYPE_CHECKING:
     from codegen.source import Source

@@ -10,7 +10,6 @@ import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 
 from targets.arrays import as_dense
-from targets.interface import Interface
 from targets.kernel import Kernel
 from targets.opencl import arrays
 from targets.opencl.devices import label
@@ -20,6 +19,7 @@ from targets.profile import Profile
 from targets.target import Compiled
 from te.dtypes import Array
 from te.errors import ArgumentError, BoundsError
+from te.interface import Interface
 
 
 class DeviceKernel(Kernel):

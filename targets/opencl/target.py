@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from targets.interface import Interface
 from targets.target import Compiled, describe
 from te.dtypes import Array
 from te.encoding import encode
 from te.errors import DeviceError
 from te.index import Index
+from te.interface import Interface
 
 if TYPE_CHECKING:
     from codegen.source import Source

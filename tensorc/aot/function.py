@@ -11,11 +11,11 @@ import numpy as np
 
 from codegen.names import Names
 from codegen.prelude import Type
-from targets.interface import Interface
 from te.dtypes import BOOL, UINT8
 from te.encoding import encode
 from te.errors import DeclarationError, Error
 from te.index import Index, Var, product
+from te.interface import Interface
 from te.signature import Signature, shape_of
 from te.sizes import GivenSize
 from te.tensor import Tensor

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from targets.arrays import aligned_empty, buffer_forms, fit_forms
-from targets.interface import Interface
 from targets.kernel import Kernel
 from targets.target import Call
 from te import node
@@ -23,6 +22,7 @@ from te.dtypes import UINT8, Array, DType, as_dtype
 from te.encoding import decode
 from te.errors import ArgumentError
 from te.index import Var
+from te.interface import Interface
 from te.signature import Signature
 from te.sizes import GivenSize
 from te.tensor import Placeholder, Tensor

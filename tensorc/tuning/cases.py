@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from schedules.trace import is_integer
-from targets.interface import Interface
 from te import dtypes
 from te.dtypes import Array
 from te.errors import ArgumentError, SettingError
 from te.index import MAX_SIZE, Var
+from te.interface import Interface
 from te.signature import Signature, check_requirements, shape_of
 from te.tensor import Constant, Tensor
 from tensorc.tuning.jobs import Case

@@ -113,6 +113,15 @@ def test_sizes_change_between_calls(reverse):
         assert_array_equal(reverse(floats(n)), floats(n)[::-1])
 
 
+def test_bad_sizes_are_reported_before_bad_indices(target):
+    x, at = te.placeholder(te.var("n")), te.placeholder(1, "int64")
+    taken = te.compute(1, lambda i: x[at[i]])
+    y = te.compute(1, lambda i: taken[i] + x[2])
+    for call in (tensorc.build([x, at], y, target), lambda *a: te.evaluate([x, at], y, *a)):
+        with pytest.raises(tensorc.ShapeError):
+            call(floats(2), np.int64([5]))
+
+
 def test_sizes_must_agree_and_keep_reads_in_range(target):
     n, m = te.var("n"), te.var("m")
     x, y, z = te.placeholder(n), te.placeholder(m, name="y"), te.placeholder(2 * n + 1, name="z")
