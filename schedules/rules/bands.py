@@ -23,7 +23,7 @@ from te.index import Var
 from te.tensor import tensors_read
 
 _STEP = 24  # rows; whole register tiles, and whole vectors
-_OPEN_HEIGHT = 3 * _STEP  # when the sizes are not known
+_OPEN_HEIGHT = 4 * _STEP  # when the sizes are not known
 _WIDEST = 256  # head that is always worth it
 _BUFFERS = 3  # matrices of a band that are in cache at once
 

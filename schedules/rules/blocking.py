@@ -248,7 +248,7 @@ class _Work(NamedTuple):
 def _choose_blocks(work: _Work, is_batch: bool, machine: Machine, knobs: Knobs) -> Blocks:
     tile = work.tile
     depth, room = _depth_and_room(work, machine)
-    if not work.is_folded:
+    if depth or not work.is_folded:
         depths = [size for size in _DEPTHS if size < work.terms]
         chosen = knobs.choose("block_terms", [*depths, work.terms], depth or work.terms)
         depth = None if chosen == work.terms else chosen
@@ -287,6 +287,10 @@ def _depth_and_room(work: _Work, machine: Machine) -> tuple[int | None, int]:
     room = machine.l2_bytes // 2 // work.itemsize
     if work.pack and room // work.terms < work.tile.columns:
         return room // work.tile.columns // 4, room
+    # A folded panel must stay in cache while the next one is fetched.
+    is_reread = work.is_folded and work.tile.rows < work.rows <= _FEW_ROWS
+    if is_reread and work.terms * work.tile.columns > room * 2 // 3:
+        return even_factor(work.terms, room // work.tile.columns // 3), room
     return None, room
 
 

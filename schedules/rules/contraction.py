@@ -140,8 +140,10 @@ def _tile(
 ) -> Axis:
     """Cut the result's `loops` into tasks, and place the sums and the copies in them."""
     *batch, rows, columns = loops
-    is_open = _is_open(worker) and not plan.band
-    width = _open_width(worker, columns, plan, machine) if is_open else plan.blocks.width
+    is_inner = bool(plan.band and not plan.band.is_task)  # so it is in cache, and on one core
+    width: Size = plan.blocks.width
+    if _is_open(worker) and (not plan.band or (is_inner and not is_fixed(columns))):
+        width = _open_width(worker, columns, plan, machine, 1 if is_inner else machine.cores)
     column_blocks, columns = result.split(columns, width)
     height: Size = plan.blocks.height
     if not is_fixed(rows) and is_fixed(column_blocks) and not plan.band:
@@ -168,7 +170,7 @@ def _tile(
         worker.compute_at(result, finish[-1] if inner.depth is None else tasks)
         grid = [*finish, *grid[len(finish) :]] if inner.depth is None else grid
     reuse = Reuse(*grid) if plan.panels_first and not plan.transposes else None
-    if inner.depth is None and not plan.transposes:
+    if inner.depth is None and not (plan.transposes or is_inner):
         _prefetch_result(result, grid[-1], machine, knobs)
     if inner.packed_rows and inner.packed_rows.is_constant:
         prefetch_panels(worker, inner.packed_rows.tensor, inner.term, machine, knobs.within("rows"))
@@ -227,8 +229,11 @@ def _multiply(
 
     outer = grid = [panels, tiles] if plan.panels_first else [tiles, panels]
     if plan.blocks.depth and not _is_open(stage):
-        depth, terms[0] = stage.split(terms[0], max(plan.blocks.depth // length(*terms[1:]), 1))
-        outer = [depth, *grid]
+        parts = [terms.pop(0) for _ in terms[1:] if length(*terms[1:]) > plan.blocks.depth]
+        depth, terms[0] = stage.split(terms[0], plan.blocks.depth // length(*terms[1:]))
+        outer = [*parts, depth, *grid]
+        if packed and packed.is_constant and plan.panels_first:  # so each is read in one stream
+            outer, grid = [panels, *parts, depth, tiles], [depth, tiles]
     term = sum_in_registers(stage, outer, terms, tile_rows, tile_columns, knobs)
     return _Inner(packed, packed_rows, depth, term, grid)
 
@@ -236,7 +241,7 @@ def _multiply(
 def _prefetch_result(result: Stage, tile: Axis, machine: Machine, knobs: Knobs) -> None:
     """Ask for a tile's place before its sum starts, so that storing it does not wait."""
     is_large = analysis.size_in_bytes(result.tensor) > machine.l2_bytes // 4
-    if result.place is None and knobs.flag("prefetches_result", is_large):
+    if knobs.flag("prefetches_result", is_large):
         result.prefetch(result.tensor, tile, 0)
 
 
@@ -245,13 +250,13 @@ def _is_open(stage: Stage) -> bool:
     return not is_fixed(*stage.reduce_axes, stage.axes[-1])
 
 
-def _open_width(stage: Stage, columns: Axis, plan: Plan, machine: Machine) -> Size:
+def _open_width(stage: Stage, columns: Axis, plan: Plan, machine: Machine, cores: int) -> Size:
     """As many columns as fit the cache, but few enough that every core gets some."""
     step = plan.tile.columns
     terms = product(axis.var.extent for axis in stage.reduce_axes)
     panel_rows = machine.l2_bytes // 2 // stage.tensor.dtype.itemsize // step
     room = Index.of(panel_rows) // maximum(terms, 1)
-    share = columns.var.extent.ceildiv(step * machine.cores)
+    share = columns.var.extent.ceildiv(step * cores)
     return as_size(maximum(minimum(minimum(room, share), blocking.MAX_WIDTH // step), 1) * step)
 
 

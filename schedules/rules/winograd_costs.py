@@ -59,7 +59,10 @@ class Costs:
 
     def direct(self) -> float:
         weights = _count(slide.tap for slide in self.conv.slides) * self.channels * self.features
-        return self.places * (weights / self.lanes / 2 + self.vectors * _DIRECT_COPY)
+        multiplying = self.places * weights / self.lanes / 2
+        copying = self.places * self.vectors * _DIRECT_COPY
+        # Each of its register tiles reads the weights again, so they overlap less well.
+        return multiplying + copying + weights * FLOAT32.itemsize / _FROM_MEMORY / 2
 
     def plans(self, tile: tuple[int, int]) -> Iterator[Plan]:
         conv, machine = self.conv, self.machine
