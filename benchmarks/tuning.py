@@ -21,7 +21,7 @@ from tensorc import te
 
 ROUNDS = 9
 SEEDS = (1, 2, 3)
-TRIAL_GOAL = 0.3  # seconds
+TRIALS, TRIAL_GOAL = 64, 0.3  # in the run that a trial's cost is the mean of, and seconds
 AWKWARD = [
     matmul(7, 1500, 333),
     matmul(1000, 700, 9),
@@ -82,7 +82,7 @@ class Tuning:
         """From the call to its return: workers, imports, the search and the last comparisons."""
         a, b = (te.placeholder((512, 512)) for _ in range(2))
         records, start = Path(tempfile.mkdtemp(dir=self.folder), "cost.jsonl"), time.perf_counter()
-        result = tensorc.tune([a, b], a @ b, trials=self.trials, records=records)
+        result = tensorc.tune([a, b], a @ b, trials=TRIALS, records=records)
         seconds = (time.perf_counter() - start) / result.trials
         return Result({"a trial": seconds}, TRIAL_GOAL / seconds, notes=[f"{result.trials} trials"])
 
@@ -170,7 +170,7 @@ def main() -> int:
         help="trial, search, shapes, opencl or network, or any part of 'group/case' (default: all)",
     )
     parser.add_argument("--seconds", type=float, help="instead of 30 a shape and 300 a network")
-    parser.add_argument("--trials", type=int, default=32, help="of each run in trial and search")
+    parser.add_argument("--trials", type=int, default=32, help="of each run in search")
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="for the records and reports")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results here")
     arguments = parser.parse_args()
