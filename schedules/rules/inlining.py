@@ -6,13 +6,13 @@ import math
 from collections.abc import Sequence
 
 from schedules import assembly, forms, repeats, views
-from schedules.rules.analysis import is_constant, length, size
+from schedules.rules.analysis import estimate, is_constant, length, reads, size, without_units
 from schedules.rules.fusion import Use, has_reuse, uses_of
 from schedules.schedule import Schedule
 from schedules.stage import Stage
 from te import node
 from te.index import Index, Kind
-from te.node import Op
+from te.node import Node, Op
 
 _MAX_NODES = 256  # of a fused formula; a longer chain is cut, which keeps build time linear
 _MAX_INDEX_WEIGHT = 64  # likewise, of the divisions that a chain of views piles up in an index
@@ -93,7 +93,7 @@ def _is_worth_inlining(stage: Stage, uses: Sequence[Use]) -> bool:
         return False  # left alone, it is computed at build time
     parts = list(node.walk(stage.body))
     only_moves = len(node.loads(stage.body)) <= 1 and all(part.op in _MOVES for part in parts)
-    if _is_index_table(stage):
+    if _is_index_table(stage) or (_transposes(stage) and _is_reread(stage, uses)):
         only_moves = False
     return only_moves or (len(uses) == 1 and _evaluations(uses[0]) <= size(stage.tensor))
 
@@ -105,9 +105,26 @@ def _is_index_table(stage: Stage) -> bool:
     return not stage.inputs and not kinds.isdisjoint((Kind.DIV, Kind.MOD))
 
 
+def _transposes(stage: Stage) -> bool:
+    """Whether neighbours in it lie apart in what it reads."""
+    axes = without_units(stage.axes)
+    return bool(axes) and any(walk.stride(axes[-1]) > 1 for walk in reads(stage))
+
+
+def _is_reread(stage: Stage, uses: Sequence[Use]) -> bool:
+    """Whether programs go over it many times. No rule packs the operands of a program."""
+    count = 0
+    for use in uses:
+        if trips := [estimate(x.attr.extent) for x in _loops_around(use) if x.op is Op.LOOP]:
+            count += math.prod(trips) * length(*use.reader.loops)
+    return count > 2 * size(stage.tensor)
+
+
 def _evaluations(use: Use) -> float:
     """How often the load runs. The loops of a program may come back to it any number of times."""
-    loops = (part for part in node.walk(use.reader.body) if part.op in (Op.LOOP, Op.WHILE))
-    if use.reader.is_program and any(use.load in node.walk(loop) for loop in loops):
-        return math.inf
-    return length(*use.reader.loops)
+    return math.inf if _loops_around(use) else length(*use.reader.loops)
+
+
+def _loops_around(use: Use) -> list[Node]:
+    parts = node.walk(use.reader.body) if use.reader.is_program else ()
+    return [x for x in parts if x.op in (Op.LOOP, Op.WHILE) and use.load in node.walk(x)]

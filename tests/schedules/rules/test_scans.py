@@ -53,3 +53,11 @@ def test_many_long_rows_keep_the_bound_on_sums_and_their_infinities():
     with np.errstate(invalid="ignore"):
         expected = values.cumsum(1, dtype="float64")
     np.testing.assert_allclose(tensorc.build([x], ops.cumsum(x, 1))(values), expected, rtol=1e-5)
+
+
+def test_a_program_reads_its_weights_from_a_packed_copy():
+    # The copy is padded, so it is larger than the weights, which once had it inlined.
+    x, w = te.placeholder((9, 1, 40)), te.constant(np.ones((1, 40, 40), "float32"))
+    schedule = tensorc.default_schedule(list(ops.rnn(x, w, w)))
+    (program,) = (stage for stage in schedule.stages if stage.is_program)
+    assert "weights" in [tensor.name for tensor in program.inputs]
