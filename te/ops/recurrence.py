@@ -14,7 +14,7 @@ from te.body import Array, Body
 from te.declare import as_dims
 from te.errors import DeclarationError, DTypeError
 from te.expr import Expr, Size
-from te.ops.common import check_float, check_tensors
+from te.ops.common import check_float, check_tensors, clamp
 from te.ops.linalg import dense
 from te.ops.options import check_choice
 from te.ops.scans import CHAIN
@@ -24,7 +24,8 @@ from te.ops.views import conformed
 from te.tensor import Tensor
 
 DIRECTIONS = {"forward": 1, "reverse": 1, "bidirectional": 2}
-_BUNDLE = 4  # sequences that share each read of a weight
+_ROWS = 4  # sequences that share each load of a weight
+_BUNDLE = 16  # and those that share it while it is in the first cache
 _STRIP = 16  # columns whose sums fill the widest register
 _SUMS = 96  # that stay in the registers of any machine
 
@@ -76,12 +77,11 @@ class Layer:
     def run(self, cell: Callable[[Step], None], *starts: Tensor | None) -> tuple[Tensor, ...]:
         """The hidden state after every step, and then each state after the last one."""
         # A fixed batch is shared out between two cores before it is bundled.
-        is_fixed = isinstance(self.batch, int)
-        bundle = (
-            min(max(self.batch * self.directions // 2, 1), self.batch or 1, _BUNDLE)
-            if is_fixed
-            else 2
-        )
+        bundle = 2
+        if isinstance(self.batch, int):
+            bundles = max(2 // self.directions, -(-self.batch // _BUNDLE))
+            parts, rows = _in_parts(max(-(-self.batch // bundles), 1))
+            bundle = parts * rows
         initial = [None if s is None else self._state(s) for s in starts]
         inputs = self._projected()
 
@@ -187,8 +187,8 @@ class Step:
     def recur(self, source: Array, gates: range) -> Callable[[Expr, int, Expr], Expr]:
         """Multiply `source` by the recurrence of `gates`, plus its bias. Read it like `input`."""
         p, layer, d, dtype = self.p, self.layer, self.direction, self.inputs.dtype
-        width, bundle = layer.width, range(self.bundle)
-        first, count, columns = gates[0] * width, len(gates) * width, _SUMS // len(bundle)
+        width, (parts, rows) = layer.width, _in_parts(self.bundle)
+        first, count, columns = gates[0] * width, len(gates) * width, _SUMS // rows
         tiles = (count + columns - 1) // columns
         strips = {start: min(_STRIP, columns - start) for start in range(0, columns, _STRIP)}
 
@@ -197,27 +197,34 @@ class Step:
             return te.if_then_else(n < count, layer.recurrence[d, first + n, k], 0)
 
         weights = te.compute((layer.directions, tiles, width, columns), weight, "weights")
-        total = p.array((len(bundle), tiles * columns), dtype, name="total")
+        total = p.array((self.bundle, tiles * columns), dtype, name="total")
         if layer.bias is not None:
-            with p.range(count, name="j") as j:
-                for r in bundle:
-                    total[r, j] = layer.bias[d, layer.gates * width + first + j]
+            with p.range(self.bundle, name="r") as r, p.range(count, name="j") as j:
+                total[r, j] = layer.bias[d, layer.gates * width + first + j]
         with (
             p.range(tiles, name="tile") as turn,
             p.range((width + CHAIN - 1) // CHAIN, name="chain") as chain,
+            p.range(parts, name="part") as part,
         ):
             # Every other step goes backwards, and so starts on weights that are still in the cache.
-            tile = turn + self.count % 2 * (tiles - 1 - 2 * turn)
-            places = list(itertools.product(strips, bundle))
-            sums = {(s, r): p.array((strips[s],), dtype, name="sum") for s, r in places}
+            tile = clamp(turn + self.count % 2 * (tiles - 1 - 2 * turn), 0, tiles - 1)
+            places = itertools.product(strips, range(rows))
+            sums = {(s, n): p.array((strips[s],), dtype, name="sum") for s, n in places}
             with p.range(te.minimum(CHAIN, width - chain * CHAIN), name="k") as step:
                 k = chain * CHAIN + step
                 for start, size in strips.items():
                     with p.range(size, name="j") as j:
                         factor = weights[d, tile, k, start + j]
-                        for r in bundle:
-                            sums[start, r][j] = te.fma(source[r, k], factor, sums[start, r][j])
-            for (start, r), part in sums.items():
+                        for n in range(rows):
+                            value = source[part * rows + n, k]
+                            sums[start, n][j] = te.fma(value, factor, sums[start, n][j])
+            for (start, n), strip in sums.items():
                 with p.range(strips[start], name="j") as j:
-                    total[r, tile * columns + start + j] += part[j]
+                    total[part * rows + n, tile * columns + start + j] += strip[j]
         return lambda r, gate, j: total[r, gate * width - first + j]
+
+
+def _in_parts(sequences: int) -> tuple[int, int]:
+    """How many equal parts they make, and the rows of each."""
+    parts = -(-sequences // _ROWS)
+    return parts, -(-sequences // parts)
