@@ -6,10 +6,10 @@ from typing import Any
 
 import te
 from te.expr import Expr, Size
-from te.ops import keys
+from te.ops import bitonic, keys
 from te.ops.distinct import unique
 from te.ops.heaps import lowest_places
-from te.ops.key_sorts import SIDE_BY_SIDE, sort_rows
+from te.ops.key_sorts import sort_rows
 from te.ops.lines import Lines, index_type
 from te.ops.options import check_count
 from te.ops.orders import first_in_rows, order_in_rows, ranks_of
@@ -85,7 +85,7 @@ def _first(x: Tensor, k: Size, descending: bool) -> Tensor:
             "best",
         )
     if isinstance(k, int) and isinstance(length, int) and k > 0:
-        is_wide = x.dims[0].hi >= SIDE_BY_SIDE and x.dtype.itemsize <= 4
+        is_wide = x.dims[0].hi >= bitonic.LANES and x.dtype.itemsize <= 4
         if is_wide and k <= _MOST_PRUNED and length < 2**30:
             return first_in_rows("top_k", key_at, (rows, length), k)
         if k * _FEW > length:

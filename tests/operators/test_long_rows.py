@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import tensorc
-from te.ops.key_sorts import network
+from te.ops.bitonic import passes_for
 from te.ops.threefry import threefry
 from tensorc import ops, te
 from tests.operators.cases.sorting import order, top
@@ -12,15 +12,27 @@ from tests.operators.cases.sorting import order, top
 random = np.random.default_rng(0)
 
 
-def test_the_network_sorts_every_length():
-    for length in (*range(2, 70), 127, 129, 300, 513, 1100):
+def test_the_passes_sort_every_length():
+    for length in (*range(2, 70), 127, 129, 300, 513, 1100, 2049):
         # A network that sorts all rows of zeros and ones sorts everything.
-        keys = random.random((length + 1, 200)) < np.linspace(0, 1, 200)
-        keys[length] = True
+        keys = np.ones((16 * length, 50), bool)
+        keys[:length] = random.random((length, 50)) < np.linspace(0, 1, 50)
         expected = np.sort(keys, 0)
-        for group in network(length):
-            keys[group] = np.sort(keys[group], 0)
+        keys.reshape(-1, 8, 50).sort(1)
+        for first, stop, stride, mirror, _ in passes_for(length):
+            block, within = np.divmod(np.arange(first, stop)[:, None], stride)
+            groups = (block * 8 + np.arange(8)) * stride + within
+            groups[:, 4:] ^= mirror % stride
+            keys[groups] = np.sort(keys[groups], 1)
         np.testing.assert_array_equal(keys, expected)
+
+
+@pytest.mark.parametrize(("length", "dtype"), [(33, "uint32"), (1025, "int16"), (2048, "float64")])
+def test_a_few_rows_are_each_sorted_in_all_lanes(length, dtype):
+    values = random.integers(0, 30_000, (3, length)).astype(dtype)
+    values[1], values[2] = np.sort(values[1])[::-1], values[2] % 2
+    x = te.placeholder(values.shape, dtype)
+    np.testing.assert_array_equal(tensorc.build([x], ops.sort(x))(values), np.sort(values))
 
 
 @pytest.mark.parametrize(
