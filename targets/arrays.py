@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections import deque
 from collections.abc import Sequence
@@ -17,6 +18,15 @@ from te.dtypes import UINT8, Array, DType
 from te.errors import AllocationError
 
 Form = tuple[DType, tuple[int, ...]]
+_NO_BYTES = ctypes.c_char * 0
+
+
+def address_of(array: Array) -> int:
+    """Where a dense array starts. Asking its buffer is several times quicker than asking NumPy."""
+    try:
+        return ctypes.addressof(_NO_BYTES.from_buffer(array))
+    except TypeError:  # it is read-only
+        return array.ctypes.data
 
 
 def as_buffer(array: Array) -> Array:
@@ -64,7 +74,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
         memory = np.empty(size + CACHE_LINE, UINT8)
     except (MemoryError, ValueError, OverflowError):
         raise AllocationError(f"{size:,} bytes of memory cannot be allocated") from None
-    start = -memory.ctypes.data % CACHE_LINE
+    start = -address_of(memory) % CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from targets.arrays import aligned_empty, buffer_forms, fit_forms
+from targets.arrays import address_of, aligned_empty, buffer_forms, fit_forms
 from targets.kernel import Kernel
 from targets.target import Call
 from te import node
@@ -125,7 +125,7 @@ class _Exported:
             if not fit_forms(given, forms, inputs):
                 return None
             workspace = self._workspace(size)
-            status = run(*(array.ctypes.data for array in given), *sizes, workspace.ctypes.data)
+            status = run(*map(address_of, given), *sizes, address_of(workspace))
             self._spare.append(workspace)
             self._check(status)
             return 0
@@ -136,9 +136,11 @@ class _Exported:
         raise ArgumentError("an export cannot be profiled; profile the kernel that `build` gives")
 
     def _workspace(self, size: int) -> Array:
-        with suppress(IndexError):
+        try:  # quicker than `suppress`
             if (workspace := self._spare.pop()).size >= size:
                 return workspace
+        except IndexError:
+            pass
         return aligned_empty((size or 1,), UINT8)
 
     def _check(self, status: int) -> None:
