@@ -10,6 +10,7 @@ from unittest.mock import patch
 import tensorc
 from schedules.machine import INSTRUCTION_SETS
 from targets.c import host
+from tests.aot.support import CC
 
 
 def _compiler(name, flags):
@@ -21,6 +22,7 @@ def _compiler(name, flags):
 _QUICK = "-nostdlib"
 # Unoptimized, a copy of a helper at each of its calls can take twenty times as long to compile.
 _PLAIN = "-O0 -Dalways_inline=unused"
+_ANY_UNOPTIMIZED = _compiler(CC, _PLAIN)
 _SANITIZE = f"{_PLAIN} -fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
 
 
@@ -38,7 +40,8 @@ class Backend(NamedTuple):
 
 BACKENDS = {
     "cc": Backend(0),  # whichever there is, for the tests
-    "readers": Backend(0, process="readers"),
+    "cc-O0": Backend(0, compiler=_ANY_UNOPTIMIZED),
+    "readers": Backend(0, compiler=_ANY_UNOPTIMIZED, process="readers"),
     "gcc": Backend(16, "gcc", _compiler("gcc", _QUICK)),
     "gcc-O0": Backend(41, "gcc", _compiler("gcc", f"{_PLAIN} {_QUICK}")),
     "clang": Backend(6, "clang", _compiler("clang", _QUICK)),

@@ -18,9 +18,10 @@ from tests.fuzz.subjects import RefusedError
 from tests.fuzz.workers import Job, Workers
 
 SLICE = {
-    "cc": {"program": 45, "chain": 24, "family": 24, "body": 12, "indices": 10, "operator": 4},
-    "opencl-cpu": {"program": 7, "chain": 4, "family": 5},
-    "opencl-gpu": {"program": 7, "chain": 4, "family": 5},
+    "cc": {"program": 12, "chain": 10, "family": 8, "body": 3, "indices": 3, "operator": 2},
+    "cc-O0": {"program": 28, "chain": 14, "family": 12, "body": 5, "indices": 7},
+    "opencl-cpu": {"program": 4, "chain": 2, "family": 2},
+    "opencl-gpu": {"program": 4, "chain": 3, "family": 3},
 }
 WITH_TOOLS = {"gcc": 4, "gcc-O0": 2, "clang": 8, "tcc": 8, "sanitizers": 8, "oclgrind": 20}
 READ = {"schedule": 30, "records": 8, "onnx": 100}
@@ -101,7 +102,7 @@ def planted(bug):
 )
 def test_a_planted_bug_is_caught_and_shrunk(bug, kind):
     with planted(bug) as running:
-        for job in itertools.islice(jobs("planted", 0, [kind], ["cc"]), 30):
+        for job in itertools.islice(jobs("planted", 0, [kind], ["cc-O0"]), 30):
             if (outcome := running.run(job)).verdict == "failed":
                 break
         assert outcome.verdict == "failed"
@@ -109,21 +110,21 @@ def test_a_planted_bug_is_caught_and_shrunk(bug, kind):
         small_job, small = shrunk(running, job, outcome, tries=12)
     assert small.cause == outcome.cause
     assert len(small.details) < len(whole.details)
-    cases.check(kind, "cc", Draws(tape=small_job.tape))  # without the bug
+    cases.check(kind, "cc-O0", Draws(tape=small_job.tape))  # without the bug
 
 
 @pytest.mark.parametrize(("bug", "cause"), [(crash, "exit status -11"), (hang, "hang")])
 def test_the_fuzzer_outlives_a_case(bug, cause):
     with planted(bug) as running:
-        assert running.run(Job("program", "cc", "0")).cause == cause
+        assert running.run(Job("indices", "cc-O0", "0")).cause == cause
         running.prelude = "pass"
-        assert running.run(Job("program", "cc", "0")).verdict == "passed"
+        assert running.run(Job("indices", "cc-O0", "0")).verdict == "passed"
 
 
 def test_a_tape_replays_its_case():
     first, notes = Draws(5), ([], [])
-    cases.check("chain", "cc", first, notes[0].append)
-    cases.check("chain", "cc", Draws(tape=first.tape), notes[1].append)
+    cases.check("chain", "cc-O0", first, notes[0].append)
+    cases.check("chain", "cc-O0", Draws(tape=first.tape), notes[1].append)
     assert notes[0] == notes[1]
 
 

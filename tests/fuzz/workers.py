@@ -154,6 +154,8 @@ def serve(kind):
     warnings.simplefilter("error")
     gc.set_threshold(200_000)
     C().prepare()  # the runtime, with the usual compiler
+    if kind == "readers":
+        os.environ["CC"] = BACKENDS[kind].compiler
     for line in sys.stdin:
         _, hard = resource.getrlimit(resource.RLIMIT_CPU)
         resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + CPU_SECONDS, hard))
