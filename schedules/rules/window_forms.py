@@ -48,6 +48,8 @@ def prepare(anchor: Stage, result: Stage, machine: Machine, knobs: Knobs) -> For
         elif anchor is result:
             made = schedule.cache_write(result.tensor)
             anchor = schedule[made[0] if isinstance(made, tuple) else made]
+    elif _lies_across_the_lanes(anchor, dims[-1]):
+        copies.append(_copy_turned(anchor, anchor.axes[dims[-1]]))
     partials, operand = _try_separating(anchor, dims, knobs), sliding_operand(anchor)
     # Conditions cost little beside weights, or where they hold for a whole vector.
     is_worth_padding = dims[-1] in places and not forms.factors(anchor.body)
@@ -91,13 +93,24 @@ def _channel_to_turn(stage: Stage, dims: Sequence[int], lanes: int, knobs: Knobs
     return channel if knobs.flag("channels_last", is_better) else None
 
 
-def _copy_turned(stage: Stage, channel: Axis) -> Stage:
+def _lies_across_the_lanes(stage: Stage, dim: int) -> bool:
+    """Whether the operand is stored with another axis last, so that each tap would be a gather."""
+    operand = sliding_operand(stage)
+    if operand is None or len(loads := node.loads(operand)) != 1:
+        return False
+    tensor, indices = loads[0].attr, loads[0].args[1:]
+    order = [n for n in stage.schedule.storage_order(tensor) if tensor.dims[n].value != 1]
+    moving = [n for n in order if stage.axis_vars[dim] in indices[n].vars]
+    return len(moving) == 1 and moving[0] != order[-1]
+
+
+def _copy_turned(stage: Stage, last: Axis) -> Stage:
     schedule, operand = stage.schedule, sliding_operand(stage)
     assert operand is not None
     (load,) = node.loads(operand)
     copy = schedule[schedule.cache_read(load.attr, readers=stage)]
     order = schedule.storage_order(load.attr)
-    store_in_order(copy, sorted(order, key=lambda dim: channel.var in load.args[dim + 1].vars))
+    store_in_order(copy, sorted(order, key=lambda dim: last.var in load.args[dim + 1].vars))
     return copy
 
 

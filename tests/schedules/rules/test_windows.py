@@ -60,6 +60,18 @@ def test_the_form_follows_the_shape():
     assert not scheduled(ops.max_pool(x, 2, stride=2), avx2)[1]["separates"]
 
 
+def test_an_input_that_lies_across_the_lanes_is_turned_once():
+    """Gathering it at every tap is slow, and took GCC over 40 s with run-time sizes."""
+    data, weight = RANDOM.integers(-9, 9, (1, 11, 37, 5)), RANDOM.integers(-9, 9, (1, 5, 3, 3))
+    x = te.placeholder((1, te.var("h"), 37, 5), name="x")
+    y = ops.conv(ops.transpose(x, (0, 3, 1, 2)), te.constant(weight.astype("float32")), padding=1)
+    schedule, _ = scheduled(y)
+    (copy,) = (stage for stage in schedule.stages if x in stage.inputs)
+    assert schedule.storage_order(copy.tensor)[-1] == 2
+    expected = np.einsum("ncyxij,ocij->noyx", windows(data.transpose(0, 3, 1, 2), 3, 1, 0), weight)
+    np.testing.assert_array_equal(run([x], schedule, data.astype("float32")), expected)
+
+
 def test_a_very_wide_window_builds():
     x = te.placeholder((1, 1, 1, 40), "int32")
     y = ops.conv(x, te.constant(np.arange(61, dtype="int32").reshape(1, 1, 1, 61)), padding="same")
