@@ -34,6 +34,8 @@ def pytest_configure(config: pytest.Config) -> None:
     # The workers have a core each, which NumPy's spinning threads would take from each other.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(50_000)
+    # Hypothesis cannot see what refers to its generator among the objects that are frozen below.
+    config.addinivalue_line("filterwarnings", "ignore:It looks like `register_random`")
     if not IS_WHOLE:
         choose_the_newest_pocl()
 

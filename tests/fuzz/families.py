@@ -118,7 +118,8 @@ def conv(g):
     if groups == 1 and g.chance(0.2):
         channels, filters = g.size(channels), g.size(filters)
     batch = g.size(g.pick((1, 1, 2, 3)))
-    x = g.operand([batch, channels * groups if groups > 1 else channels, *image], dtype, 0.1)
+    shape = [batch, channels * groups if groups > 1 else channels, *image]
+    x = g.transposed(shape, dtype) if g.chance(0.4) else g.operand(shape, dtype, 0.1)
     w = g.operand([filters * groups if groups > 1 else filters, channels, *taps], dtype, 0.6)
     return g.epilogue(ops.conv(x, w, groups=groups, **options))
 
