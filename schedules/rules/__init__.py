@@ -52,6 +52,8 @@ def schedule_kernel(
 ) -> None:
     """Schedule one group, or those of a chain that `bands` has found."""
     group, machine = groups[-1], with_temporaries(groups, _with_knobs(machine, knobs))
+    if not group.result.is_program and any(n.value == 0 for n in group.result.tensor.dims):
+        return  # there is nothing to speed up, and copies of its operands would hold no reads
     if groups[1:]:
         (chain,) = bands.find_chains(groups)
         bands.schedule_chain(chain, machine, knobs)

@@ -313,15 +313,17 @@ def _copy(stage: Stage, side: int, loops: Sequence[Axis]) -> Stage | None:
 
 def _schedule_pack(stage: Stage, machine: Machine, knobs: Knobs) -> None:
     """Copy in the order of the source, whose rows are the ones that are far apart."""
-    source, lengths = analysis.reads(stage)[0], analysis.lengths(stage)
+    sources, lengths = analysis.reads(stage), analysis.lengths(stage)
     *outer, columns = stage.axes
+    # The copy of an empty tensor reads nothing.
+    source = next((x for x in sources[:1] if x.stride(columns) == 1), None)
     outer = [loop for loop in outer if lengths[loop] > 1]
-    if source.stride(columns) == 1:
+    if source:
         outer = source.outermost_first(outer)
     arrange(stage, [*outer, columns])
     vectorize_inner(stage, [*outer, columns], machine)
     # Each row gives only a few cache lines, too few for the processor to see a stream.
-    if source.stride(columns) == 1 and outer and knobs.flag("pack_prefetches", True):
+    if source and outer and knobs.flag("pack_prefetches", True):
         rows = knobs.size("prefetch_rows", _PREFETCH_ROWS)
         stage.prefetch(source.tensor, outer[-1], rows, along=outer[0])
 

@@ -15,7 +15,7 @@ from schedules.rules.analysis import (
     without_units,
 )
 from schedules.rules.gpu.steps import over_grid
-from schedules.rules.steps import arrange, in_parallel, pieces_of_each
+from schedules.rules.steps import arrange, fuse_inside, in_parallel, pieces_of_each
 from te import node
 from te.expr import Axis
 from te.node import Node, Op
@@ -44,7 +44,7 @@ def schedule_program(stage: ProgramStage, machine: Machine, knobs: Knobs) -> Non
     lanes = analysis.lanes(stage, machine)
     run = _contiguous_run(stage, axes) if stage.runs_in_lanes else []
     if run and length(*run) >= lanes // 2:
-        columns = stage.fuse(*run) if run[1:] else last
+        columns = fuse_inside(stage, run)
         _in_strips(stage, [*axes[: -len(run)], columns], cycles, machine, knobs)
     elif _runs_along_rows(stage, axes, lanes) and knobs.flag("transposes", True):
         _in_squares(stage, axes, cycles, machine, knobs)
@@ -94,7 +94,7 @@ def _in_squares(
     lanes = min(analysis.lanes(stage, machine), _MAX_SQUARE)
     *outer, last = axes
     if outer and length(last) < _MANY_SQUARES * lanes and length(last) % lanes:
-        outer, last = [], stage.fuse(*axes)
+        outer, last = [], fuse_inside(stage, axes)
     blocks, rows = stage.split(last, lanes)
     squares, steps = stage.split(stage.ordered_axes[0], lanes * knobs.choose("squares", (1, 2)))
     arrange(stage, [squares, steps, rows])

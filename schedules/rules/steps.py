@@ -22,6 +22,14 @@ def arrange(stage: Stage, loops: Sequence[Axis]) -> None:
         stage.reorder(*order)
 
 
+def fuse_inside(stage: Stage, loops: Sequence[Axis]) -> Axis:
+    """One loop from `loops`, which are first moved inside any that stand between them."""
+    if not loops[1:]:
+        return loops[0]
+    arrange(stage, loops)
+    return stage.fuse(*loops)
+
+
 def merge_contiguous(
     stage: Stage, loops: Sequence[Axis], walks: Sequence[Walk], apart: Collection[Var]
 ) -> list[Axis]:

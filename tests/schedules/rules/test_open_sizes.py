@@ -8,6 +8,8 @@ import pytest
 import tensorc
 from schedules.loops import LoopKind
 from tensorc import ops, te
+from tensorc.tuning.spaces import random_schedule
+from tests.fuzz.draws import Draws
 
 N = te.var("n")
 random = np.random.default_rng(0)
@@ -80,3 +82,14 @@ def test_clamped_and_wrapped_reads_are_whole_vectors_away_from_the_edge(index, e
     kernel = tensorc.build([a], te.compute(x.shape, lambda i, j: a[i, index(j)]))
     np.testing.assert_array_equal(kernel(x), expected(x))
     assert re.search(r"for \(int64_t j.*\n.*load_f32x\d+\(&a\[", kernel.source)
+
+
+@pytest.mark.parametrize("left", [(0, 67, N), (9, 67, 0)], ids=["no rows", "no terms"])
+def test_an_empty_product_takes_any_knobs(left, target):
+    a, b = te.placeholder(left), te.placeholder((left[-1], 8))
+    y = ops.tanh(a @ b)
+    for seed in range(20):
+        schedule = random_schedule([y], tensorc.machine(target), Draws(seed))
+    arrays = [np.ones([5 if n is N else n for n in x], "float32") for x in (left, (left[-1], 8))]
+    result = tensorc.build([a, b], y, target, schedule=schedule)(*arrays)
+    np.testing.assert_array_equal(result, np.zeros((left[0], 67, 8), "float32"), strict=True)

@@ -61,3 +61,11 @@ def test_a_program_reads_its_weights_from_a_packed_copy():
     schedule = tensorc.default_schedule(list(ops.rnn(x, w, w)))
     (program,) = (stage for stage in schedule.stages if stage.is_program)
     assert "weights" in [tensor.name for tensor in program.inputs]
+
+
+def test_axes_of_one_element_may_stand_between_those_that_are_fused():
+    columns, rows = integers(5, 1, 1, 1, 13), integers(3, 1, 7, 40)
+    x, y = te.placeholder((5, 1, 1, 1, 13)), te.placeholder(rows.shape)
+    results = tensorc.build([x, y], [ops.cumsum(x, 3), ops.cumsum(y, 3)])(columns, rows)
+    np.testing.assert_array_equal(results[0], columns)
+    np.testing.assert_array_equal(results[1], rows.cumsum(3))
