@@ -142,7 +142,7 @@ def as_target(target: str | OpenCL) -> C | OpenCL:
 
 def _entry(signature: Signature, target: Translator, folds_on: Target, recipe: Recipe) -> Entry:
     program = cache.key(own_code(), target.identity, repr(target.machine), digest(signature))
-    with _rare_collections():
+    with rare_collections():
         steps, schedule = recipe.resolve(signature, target.machine, program)
         name = f"{cache.key(program, steps)}.json"
         entry = _read_entry(name, target, folds_on)
@@ -161,7 +161,7 @@ def own_code() -> str:
 
 
 @contextmanager
-def _rare_collections() -> Iterator[None]:
+def rare_collections() -> Iterator[None]:
     """Compiling makes millions of objects that last, and scanning them took up to a third of it."""
     usual = gc.get_threshold()
     if not 0 < usual[0] < _COLLECT_AFTER:  # the user's choice, or that of another thread's build

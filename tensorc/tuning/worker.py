@@ -51,7 +51,8 @@ class Worker:
 
     def compile(self, workload: Workload, steps: str) -> tuple[str, driver.Entry]:
         """A hash of the code, and what loads it."""
-        entry = compile_steps(Alone(workload), self.target, steps)
+        with driver.rare_collections():
+            entry = compile_steps(Alone(workload), self.target, steps)
         programs = [program["compiled"] for program in (entry["main"], entry["folding"]) if program]
         if isinstance(self.target, OpenCL):  # the driver keeps its work in a cache
             from targets.opencl.compiler import build_kernels
