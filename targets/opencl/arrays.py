@@ -11,6 +11,7 @@ import numpy as np
 import pyopencl as cl
 from pyopencl.array import Array as DeviceArray
 
+from targets.arrays import Form
 from targets.opencl.queue import Buffer, Queue
 from te.dtypes import UINT8, Array, DType
 from te.errors import ArgumentError
@@ -35,6 +36,21 @@ def buffer_of(array: DeviceArray) -> Buffer:
 def empty(queue: Queue, shape: tuple[int, ...], dtype: DType) -> DeviceArray:
     buffer = queue.allocate(math.prod(shape) * dtype.itemsize)
     return DeviceArray(queue.commands, shape, dtype, data=buffer)
+
+
+def fit_forms(queue: Queue, values: Sequence[Any], forms: Sequence[Form], inputs: int) -> bool:
+    """Whether a program can run on these inputs and outputs just as they are."""
+    if len(values) != len(forms):
+        return False
+    for array, form in zip(values, forms, strict=True):
+        if type(array) is not DeviceArray or (array.dtype, array.shape) != form or array.offset:
+            return False
+        if type(array.base_data) is not cl.Buffer or not array.flags.c_contiguous:
+            return False
+        if array.context != queue.context:
+            return False
+    allocations = [_allocation(array.base_data) for array in values]
+    return all(allocations.count(own) == 1 for own in allocations[inputs:])
 
 
 def can_write_directly(target: object, others: Sequence[Buffer]) -> bool:
@@ -76,7 +92,7 @@ def in_turn(queue: Queue, arrays: list[DeviceArray]) -> Iterator[None]:
     That is known by their events and by their queues. Arrays may be added to the list meanwhile.
     """
     others = {x.queue for x in arrays if x.queue is not None and x.queue != queue.commands}
-    events = [event for array in arrays for event in array.events]
+    events = [event for array in arrays for event in array.events if event is not queue.last_call]
     for other in others:
         events.append(cl.enqueue_marker(other))
         other.flush()  # or an event may never come to pass
@@ -84,12 +100,15 @@ def in_turn(queue: Queue, arrays: list[DeviceArray]) -> Iterator[None]:
         cl.enqueue_barrier(queue.commands, wait_for=events)
     queue.order()
     yield
-    done = cl.enqueue_marker(queue.commands)
+    done = queue.last_call = cl.enqueue_marker(queue.commands)
     queue.commands.flush()
     for other in others:
         cl.enqueue_barrier(other, wait_for=[done])
     for array in arrays:
-        array.add_event(done)
+        if any(type(event) is not cl.Event for event in array.events):
+            array.add_event(done)  # the others keep the host's memory alive
+        else:
+            array.events[:] = [done]  # it stands for them all, and a long list is waited for
 
 
 def _is_dense(array: DeviceArray) -> bool:

@@ -38,6 +38,7 @@ class DeviceKernel(Kernel):
         super().__init__(signature, library, compiled)
         self.queue = queue
         self._twins: dict[cl.Context, DeviceKernel] = {}  # the same kernel in other contexts
+        self._last_resident: Plan | None = None
 
     def profile(self, *values: Any, runs: int | None = None) -> Profile:
         on_host = (x.get() if isinstance(x, DeviceArray) else x for x in values)
@@ -49,6 +50,8 @@ class DeviceKernel(Kernel):
             return self._compiled, self._library.download_constants()
 
     def _call_checked(self, values: Sequence[Any], out: Any) -> Any:
+        if repeated := self._call_as_before(values, out):
+            return self._returned(repeated, out)
         targets = list(out) if isinstance(out, tuple | list) else [] if out is None else [out]
         resident = [x for x in (*values, *targets) if isinstance(x, DeviceArray)]
         if not resident:
@@ -75,8 +78,7 @@ class DeviceKernel(Kernel):
                 results.append(result)
                 buffers.append(arrays.buffer_of(result))
             assert isinstance(plan.call, Plan)
-            if status := self._library.launch(plan.call, buffers):
-                raise BoundsError(self._compiled["errors"][status - 1])
+            self._launch(plan.call, buffers)
             for target, result in zip(
                 _resident_or_checked(targets, outputs), results, strict=False
             ):
@@ -84,7 +86,34 @@ class DeviceKernel(Kernel):
                     arrays.assign(queue, target, result)
             if out is None:
                 resident += results
+        if not self._signature.size_operands:
+            self._last_resident = plan.call
         return self._returned(results, out)
+
+    def _call_as_before(self, values: Sequence[Any], out: Any) -> Sequence[DeviceArray]:
+        """The results, if these are dense device arrays shaped as in the last call with any."""
+        plan, queue = self._last_resident, self._library.queue
+        if plan is None or len(values) != plan.inputs or not values:
+            return ()
+        if out is None:
+            results, forms = [], plan.forms[: plan.inputs]
+        elif self._is_single or type(out) is tuple:
+            results, forms = [out] if self._is_single else [*out], plan.forms
+        else:
+            return ()
+        with queue:
+            if not arrays.fit_forms(queue, [*values, *results], forms, plan.inputs):
+                return ()
+            if out is None:
+                results = [arrays.empty(queue, shape, t) for t, shape in plan.forms[plan.inputs :]]
+            resident = [*values, *results]
+            with arrays.in_turn(queue, resident):
+                self._launch(plan, [array.base_data for array in resident])
+        return results
+
+    def _launch(self, plan: Plan, buffers: Sequence[Buffer]) -> None:
+        if status := self._library.launch(plan, buffers):
+            raise BoundsError(self._compiled["errors"][status - 1])
 
     def _downloaded(self, array: DeviceArray) -> Array:
         copy, queue = np.empty(array.shape, array.dtype), self._library.queue

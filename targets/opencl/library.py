@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyopencl as cl
 
-from targets.arrays import buffer_forms, fit_forms, overlaps
+from targets.arrays import Form, buffer_forms, fit_forms, overlaps
 from targets.opencl import devices
 from targets.opencl.compiler import build_kernels
 from targets.opencl.queue import Buffer, Queue
@@ -61,9 +61,9 @@ class Library:
         needed = max(map(value, self._compiled["workspace"]), default=0)
         with self.queue:
             self.workspace, self._ready = self.queue.at_least(needed, self.workspace), None
-        forms = buffer_forms(arrays)
         offsets = [np.int64(value(offset)) for offset in self._compiled["offsets"]]
-        return Plan(self, launches, [np.int64(size) for size in sizes], offsets, forms, inputs)
+        numbers = [np.int64(size) for size in sizes]
+        return Plan(self, launches, numbers, offsets, list(arrays), buffer_forms(arrays), inputs)
 
     def timer(
         self, arrays: Sequence[Array], inputs: int, sizes: Sequence[int]
@@ -168,9 +168,10 @@ class Plan:
     launches: list[_Launch]
     sizes: list[np.int64]
     offsets: list[np.int64]
-    forms: list[tuple[DType, tuple[int, ...]]]  # of the inputs and the outputs
+    forms: list[Form]  # of the inputs and the outputs
+    buffer_forms: list[Form]
     inputs: int
 
     def __call__(self, *arrays: Any) -> int | None:
-        fit = fit_forms(arrays, self.forms, self.inputs)
+        fit = fit_forms(arrays, self.buffer_forms, self.inputs)
         return self.library.run(self, arrays) if fit else None

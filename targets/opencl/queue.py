@@ -26,6 +26,7 @@ class Queue:
 
     def __init__(self, commands: cl.CommandQueue):
         self.commands, self.context, self.device = commands, commands.context, commands.device
+        self.last_call: cl.Event | None = None  # the end of the last one on device arrays
         self._max_bytes = self.device.max_mem_alloc_size
         # PoCL otherwise allocates at the first launch, and aborts if that fails.
         is_host = self.device.type & cl.device_type.CPU

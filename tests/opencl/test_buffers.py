@@ -194,3 +194,17 @@ def test_a_buffer_past_the_limit_of_the_device_is_refused(is_resident):
     with pytest.raises(tensorc.AllocationError, match="buffers of 4,000 bytes, not 40,000"):
         kernel(place(floats(100)))
     assert kernel(place(floats(2))).shape == (2, 2)
+
+
+def test_a_call_like_the_last_is_checked_as_well():
+    kernel = build()
+    a, b, out = (to_device(kernel.queue, floats(4) * n) for n in (1, 2, 0))
+    for _ in range(20):
+        assert kernel(a, b, out=out) is out
+    assert len(out.events) == 1  # PyOpenCL waits when there are many
+    assert_array_equal(out.get(), expected(floats(4), floats(4) * 2))
+    with pytest.raises(tensorc.DTypeError):
+        kernel(a, b, out=out.view("int32"))
+    assert_array_equal(kernel(a[:3], b[:3]).get(), expected(floats(3), floats(3) * 2))
+    assert_array_equal(kernel(a[1:], b[:3]).get(), expected(floats(4)[1:], floats(3) * 2))
+    assert_array_equal(kernel(a[::-1][:3], b[:3]).get(), expected(floats(4)[:0:-1], floats(3) * 2))
