@@ -108,11 +108,18 @@ class ReductionLowering:
         ]
         mine, barrier = Elements(storages, [grid.id(Binding.ITEM)]), (Barrier(grid.varying),)
         tree = mine.write(values) + barrier
-        for half in (1 << power for power in reversed(range(item.hi.bit_length()))):
-            other = mine.at_lane(mine.position[0] + half * grid.stride(binding))
-            has_partner = node.nonneg(min(half - 1, item.hi - half) - item)
-            tree += ir.branch(has_partner, mine.write(reducer.merge(mine.read(), other.read())))
-            tree += barrier
+        count = item.hi + 1
+        while count > 1:  # three halvings share a barrier, once the count is a power of two
+            whole_count = 1 << (count - 1).bit_length()
+            ways = min(count, 8) if count == whole_count else 2
+            left = whole_count // ways
+            places = (mine.position[0] + way * left * grid.stride(binding) for way in range(ways))
+            parts: list[Sequence[Node]] = [mine.at_lane(place).read() for place in places]
+            while half := len(parts) // 2:
+                parts = list(map(reducer.merge, parts[:half], parts[half:]))
+            has_partners = node.nonneg(count - (ways - 1) * left - 1 - item)
+            tree += ir.branch(has_partners, mine.write(parts[0])) + barrier
+            count = left
 
         def finish(inner: Context) -> Block:
             last = self._spatial(context._replace(bound=inner.bound), self.result)
