@@ -11,6 +11,7 @@ from codegen.passes.inner_reductions import expand_inner_reductions
 from codegen.passes.invariants import hoist_invariants
 from codegen.passes.operations import expand_operations
 from codegen.passes.pieces import cut_pieces
+from codegen.passes.pipelines import fetch_ahead
 from codegen.passes.registers import promote_to_registers
 from codegen.passes.scatters import shuffle_scatters
 from codegen.passes.tiles import expand_tiles
@@ -31,6 +32,8 @@ def _run(block: Block, machine: Machine) -> Block:
         block = split_borders(block)  # a loop's interior needs no guards
     block = vectorize(block)  # loops over lanes become vector values
     block = promote_to_registers(block)  # small buffers become variables
+    if machine.is_gpu:
+        block = fetch_ahead(block)  # the next slice is on its way while this one is used
     if machine.isa != "portable" and not machine.groups:  # which may be big-endian
         block = load_words(block)  # neighbours that are joined into a word are read as one
     block = shuffle_gathers(block)  # strided reads become whole loads and shuffles
