@@ -71,8 +71,11 @@ class _OpenCLPrinter(FilePrinter):
 
     def _sharing(self, numbers: list[int]) -> list[list[int]]:
         """The steps that use each copy of a kernel. One that is shared has more parameters."""
-        most = 2 * len(self.steps[numbers[0]].buffers) + len(self.program.sizes) + 2
-        return [numbers] if most <= _MAX_PARAMETERS else [[number] for number in numbers]
+        return [numbers] if self._has_room(self.steps[numbers[0]]) else [[n] for n in numbers]
+
+    def _has_room(self, step: Step) -> bool:
+        """Whether there are enough parameters for each buffer to have a pointer and an offset."""
+        return 2 * len(step.buffers) + len(self.program.sizes) + 2 <= _MAX_PARAMETERS
 
     def _kernel(self, lowered: Kernel, numbers: Sequence[int]) -> str:
         """Prints a kernel for the steps with these numbers, and notes how to launch them."""
@@ -85,7 +88,7 @@ class _OpenCLPrinter(FilePrinter):
         self.block(top, kernel.body)
         self._check_local_memory(kernel)
         arrays = [
-            f"local {Type(buffer.dtype)} {name}[{max(buffer.size.const, 1)}];"
+            f"local {self.dialect.array(Type(buffer.dtype), name, buffer.size.const)}"
             for buffer, name in self.locals.items()
         ]
         pointers, copies = self._workspace_pointers(function, kernel, grid, steps)
@@ -117,9 +120,11 @@ class _OpenCLPrinter(FilePrinter):
         """
         offsets: dict[Buffer, Index] = {}
         others: list[Buffer] = []
+        # Only parameters are known not to overlap, which lets a GPU start loads before stores.
+        are_kept = self.limits.is_gpu and self._has_room(steps[0])
         for key in (key for key in function.parameters if isinstance(key, Buffer)):
             offset, *rest = {self.plan.shared.get(step.buffers[key]) for step in steps}
-            if offset is None or rest:
+            if offset is None or rest or are_kept:
                 others.append(key)
             else:
                 offsets[key] = offset

@@ -33,8 +33,8 @@ class Nest:
     @property
     def stored_region(self) -> list[Interval]:
         """The region with the padding of its rows."""
-        region = list(self.region)
-        for dim in self.stage.storage_order[-1:]:
+        region, chosen = list(self.region), self.stage.padded_axis
+        for dim in self.stage.storage_order[-1:] if chosen is None else [chosen]:
             region[dim] = Interval(region[dim].base, region[dim].extent + self.stage.row_padding)
         return region
 

@@ -55,6 +55,7 @@ class Stage(Arrangement):
         self.prefetches: tuple[Prefetch, ...] = ()
         self.storage_order = tuple(range(len(op.axes)))
         self.row_padding = 0
+        self.padded_axis: int | None = None  # by default, the one that is stored last
         self.place: Place | None = None
         self.scope = "local"
         self.guests: tuple[Stage, ...] = ()  # the stages computed inside this one's loops
@@ -159,16 +160,20 @@ class Stage(Arrangement):
         self.update(storage_order=tuple(map(self.axis_vars.index, given)))
 
     @primitive
-    def pad_rows(self, count: int = 1) -> None:
+    def pad_rows(self, count: int = 1, axis: Axis | None = None) -> None:
         """Leave unused elements after each row, when it is computed inside another stage.
 
-        That puts the elements of a column in different banks of a GPU's local memory.
+        That puts the elements of a column in different banks of a GPU's local memory. Given an
+        `axis`, it is that one which is stored as if it were `count` longer.
         """
         step = "pad its rows"
         self._check_movable(step)
         if not self.axis_vars:
             self.refuse(step, "it is a single element")
-        self.update(row_padding=self._count(count, step, least=0))
+        if axis is not None and not (isinstance(axis, Axis) and axis.var in self.axis_vars):
+            self.refuse(step, f"{axis!r} is not one of its axes {list(self.axis_vars)}")
+        dim = None if axis is None else self.axis_vars.index(axis.var)
+        self.update(row_padding=self._count(count, step, least=0), padded_axis=dim)
 
     @primitive
     def compute_at(self, stage: Stage, axis: Axis) -> None:

@@ -14,7 +14,7 @@ from schedules.rules.analysis import (
     round_up,
     without_units,
 )
-from schedules.rules.gpu.steps import over_grid
+from schedules.rules.gpu.programs import schedule_on_grid
 from schedules.rules.steps import arrange, fuse_inside, in_parallel, pieces_of_each
 from te import node
 from te.expr import Axis
@@ -37,7 +37,7 @@ def schedule_program(stage: ProgramStage, machine: Machine, knobs: Knobs) -> Non
     if not axes:
         return
     if machine.is_gpu:
-        over_grid(stage, axes, machine)
+        schedule_on_grid(stage, axes, machine, knobs)
         return
     cycles = length(*stage.loops) * _cycles(stage.body.args[0])
     *outer, last = axes

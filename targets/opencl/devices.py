@@ -19,6 +19,8 @@ from te.errors import DeviceError, SettingError
 
 FAMILIES = ("cpu", "gpu")
 _POCL = "Portable Computing Language"
+# NVIDIA's and AMD's GPUs give a work-item up to 256 registers of 4 bytes.
+_MANY_REGISTERS = {"cl_nv_device_attribute_query", "cl_amd_device_attribute_query"}
 _INSTALL = (
     "install your GPU's OpenCL driver, or PoCL to run on the CPU: tensorc's extra 'pocl' "
     "(`pip install 'pyopencl[pocl]'`), or `apt install pocl-opencl-icd` on Debian and Ubuntu"
@@ -74,11 +76,14 @@ def describe(device: cl.Device, family: str | None) -> Machine:
     vector_bytes = min(max(device.native_vector_width_float * 4, 16), 64)
     # OpenCL does not tell the registers or the inner caches, but a CPU device is this computer's.
     has_32_registers = vector_bytes == 64 or platform.machine() in ("aarch64", "arm64")
+    registers = 32 if has_32_registers else 16
+    if groups.is_gpu and not _MANY_REGISTERS.isdisjoint(device.extensions.split()):
+        registers = 1024 // vector_bytes
     return replace(
         host.machine() if is_cpu else Machine("opencl", vector_bytes, 16),
         isa="opencl",
         vector_bytes=vector_bytes,
-        registers=32 if has_32_registers else 16,
+        registers=registers,
         cores=device.max_compute_units,
         groups=groups,
     )

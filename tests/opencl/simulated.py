@@ -55,6 +55,8 @@ CASES = {
     "max_pool": (lambda x: ops.max_pool(x, 3, stride=2, padding=1), (1, 3, 9, 11)),
     "avg_pool": (lambda x: ops.avg_pool(x, 3, padding=1), (1, 3, 9, 11)),
     "residual network": (residual_network, (1, 3, 6, 6)),
+    "cumsum": (lambda x: ops.cumsum(x, 1), (9, 150)),
+    "top_k": (lambda x: ops.top_k(x, 3)[0], (5, 150)),
     "run-time matmul": (ops.matmul, ("m", "k"), ("k", "n")),
     "run-time conv": (lambda x: ops.conv(x, weights(6, 2, 3, 3)), (2, 2, "m", "n")),
     "run-time transpose": (ops.transpose, ("k", "n")),

@@ -1,5 +1,7 @@
 """How the GPU family's kernels go through memory, and schedules with bindings written by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -103,7 +105,73 @@ def test_one_work_item_for_each_result_does_not(operator):
 def test_a_wave_is_spread_over_the_banks_of_local_memory(operator):
     a = te.placeholder((512, 512))
     made = accesses([a], apply_defaults(tensorc.Schedule(operator(a)), gpu()))
-    assert max(np.bincount(at // 4 % BANKS).max() for buffer, _, at in made if buffer.is_local) <= 2
+    patterns = [at // 4 for buffer, _, at in made if buffer.is_local]
+    assert patterns
+    for words in patterns:
+        run = np.gcd.reduce([4, *np.diff(words)])  # so many neighbours are moved as one vector
+        assert np.bincount(words % BANKS).max() <= max(run, 2)
+
+
+def test_the_next_slice_is_fetched_before_this_one_is_used():
+    a, b = te.placeholder((64, 96), name="a"), te.placeholder((96, 64), name="b")
+    (kernel,) = lowered([a, b], apply_defaults(tensorc.Schedule(a @ b), gpu()), gpu()).kernels
+    (loop,) = (
+        x for x in ir.statements(kernel.body) if isinstance(x, ir.For) and ir.barriers(x.body)
+    )
+    first = next(n for n, statement in enumerate(loop.body) if isinstance(statement, ir.Barrier))
+    before, after = (
+        {part.attr.name for part in ir.nodes(block) if part.op is Op.LOAD} & {"a", "b"}
+        for block in (loop.body[:first], loop.body[first:])
+    )
+    assert (before, after) == (set(), {"a", "b"})
+
+
+@pytest.mark.parametrize(("size", "kernels"), [(64, 2), (2048, 1)])
+def test_groups_share_the_terms_of_a_product_with_few_results(size, kernels):
+    a, b = te.placeholder((size, 1024)), te.placeholder((1024, size))
+    schedule = apply_defaults(tensorc.Schedule(ops.relu(a @ b)), gpu())
+    assert len(lowered([a, b], schedule, gpu()).kernels) == kernels
+
+
+@pytest.mark.parametrize("own_columns", [False, True])
+def test_the_largest_tiles_are_exact(own_columns):
+    target = tensorc.OpenCL(family="gpu")
+    target.machine = replace(gpu(cores=1), registers=64)
+    random = np.random.default_rng(0)
+    x, w = (random.integers(-4, 5, s).astype("float32") for s in [(2, 16, 9, 14), (61, 16, 3, 3)])
+    image = te.placeholder(x.shape)
+    y = ops.conv(image, te.constant(w), padding=1)
+    knobs = tensorc.Knobs({"own_columns": own_columns})
+    schedule = apply_defaults(tensorc.Schedule(y), target.machine, knobs_for=lambda _: knobs)
+    assert knobs.asked["tile_rows"].value == knobs.asked["tile_columns"].value == 8
+    kernel = tensorc.build([image], y, target, schedule=schedule)
+    np.testing.assert_array_equal(kernel(x), te.evaluate([image], y, x))
+
+
+@pytest.mark.parametrize(("rows", "items"), [(100, 1), (4096, 8), (2**20, 256)])
+def test_a_program_with_branches_gets_the_smallest_groups_that_fill_the_device(rows, items):
+    x = te.placeholder(rows, "int32")
+
+    def halve_until_small(p, row):
+        rest = p.variable(x[row], "int32")
+        with p.loop_while(lambda: rest.value > 9):
+            rest.value //= 2
+        return rest.value
+
+    schedule = apply_defaults(tensorc.Schedule(te.program((rows,), halve_until_small)), gpu())
+    assert [kernel.grid.size for kernel in lowered([x], schedule, gpu()).kernels] == [items]
+
+
+@pytest.mark.parametrize("items", [2, 3, 8, 9, 24, 64, 100, 256])
+def test_a_tree_merges_any_number_of_work_items(items):
+    x, k = te.placeholder((3, 300), "int32"), te.reduce_axis(300)
+    y = te.compute(3, lambda i: te.sum(x[i, k], k))
+    schedule = tensorc.Schedule(y)
+    schedule[y].bind(schedule[y].axes[0], "group.x")
+    schedule[y].bind(schedule[y].split(k, items)[1], "item.x")
+    values = np.random.default_rng(0).integers(1, 2**20, (3, 300), "int32")
+    kernel = tensorc.build([x], y, "opencl", schedule=schedule)
+    np.testing.assert_array_equal(kernel(values), values.sum(1))
 
 
 def test_the_names_of_loops_stay_short():
@@ -210,9 +278,11 @@ def test_unrolling_does_not_multiply_barriers():
 
 
 def test_only_rows_that_the_caller_never_sees_may_be_padded():
-    a, _, c = matmul()
+    a, b, c = matmul()
     schedule = tensorc.Schedule(c)
     with pytest.raises(tensorc.ScheduleError, match="it is an output"):
         schedule[c].pad_rows()
     with pytest.raises(tensorc.ScheduleError, match="an integer from 0"):
         schedule[schedule.cache_read(a, "shared")].pad_rows(-1)
+    with pytest.raises(tensorc.ScheduleError, match="not one of its axes"):
+        schedule[schedule.cache_read(b, "shared")].pad_rows(axis=schedule[c].axes[0])

@@ -1,11 +1,20 @@
-"""Stages with no reduction, on a GPU: one work-item for each element."""
+"""Stages with no reduction, on a GPU: neighbouring work-items take neighbouring elements."""
 
 from __future__ import annotations
 
+from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis
 from schedules.rules.analysis import length, stored_axes, without_units
-from schedules.rules.gpu.steps import group_size, limits, outermost, over_grid, over_group
+from schedules.rules.gpu.steps import (
+    group_size,
+    limits,
+    outermost,
+    over_grid,
+    over_group,
+    points_per_item,
+    unroll_if_short,
+)
 from schedules.rules.steps import try_repack
 from schedules.stage import Stage
 
@@ -13,10 +22,12 @@ _TILE = 32  # elements a side of a transposed tile: one wave reads or writes one
 _SHORT = 8
 
 
-def schedule_map(stage: Stage, machine: Machine) -> None:
+def schedule_map(stage: Stage, machine: Machine, knobs: Knobs) -> None:
     loops = without_units(stored_axes(stage))
-    if loops and (stage.is_constant or not _try_transposing(stage, machine)):
+    if loops and stage.is_constant:
         over_grid(stage, loops, machine)
+    elif loops and not _try_transposing(stage, machine):
+        over_grid(stage, loops, machine, points_per_item(loops, machine, knobs))
 
 
 def _try_transposing(stage: Stage, machine: Machine) -> bool:
@@ -37,8 +48,9 @@ def _try_transposing(stage: Stage, machine: Machine) -> bool:
     groups = stage.fuse(*others, tile_y, tile_x)
     for loop, binding in ((groups, "group.x"), (y, "item.y"), (x, "item.x")):
         stage.bind(loop, binding)
+    unroll_if_short(stage, [turns])
     if tile and tile.is_constant:
-        schedule_map(tile, machine)
+        schedule_map(tile, machine, Knobs())
     elif tile:
         tile.compute_at(stage, groups)
         tile.pad_rows()

@@ -18,7 +18,7 @@ TC_INLINE int32_t multiply_i32(int32_t a, int32_t b) {
 
 kernel __attribute__((reqd_work_group_size(64, 1, 1)))
 void compute_y(global const int32_t *restrict x, global int32_t *restrict y) {
-    local int32_t doubled[64];
+    local int32_t doubled[64] __attribute__((aligned(64)));
     const int32_t group_x = get_group_id(0);
     const int32_t item_x = get_local_id(0);
     const int32_t i = group_x;
