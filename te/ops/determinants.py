@@ -12,6 +12,8 @@ from te.tensor import Tensor
 
 __all__ = ["det"]
 
+_BLOCK = 16  # columns
+
 
 def det(x: Tensor) -> Tensor:
     """The determinant of each square matrix in the last two axes, by elimination with pivoting."""
@@ -30,19 +32,22 @@ def det(x: Tensor) -> Tensor:
             best.value, largest.value = k, abs(rows[k, k])
             with p.range(k + 1, n, name="i") as i:
                 size = abs(rows[i, k])
-                with p.when((size > largest.value) | te.isnan(size)):
-                    best.value, largest.value = i, size
+                wins = (size > largest.value) | te.isnan(size)
+                best.value = te.if_then_else(wins, i, best.value)
+                largest.value = te.maximum(size, largest.value)
             chosen = clamp(best.value, 0, n - 1)
+            # The columns before k are dead, but a store that skips some of a vector stalls its load.
+            first = k // _BLOCK * _BLOCK
             # Row k is never read again, so the pivot's row goes aside and row k takes its place.
-            with p.range(k, n, name="j") as j:
+            with p.range(first, n, name="j") as j:
                 top[j] = rows[chosen, j]
-            with p.range(k, n, name="j") as j:
+            with p.range(first, n, name="j") as j:
                 rows[chosen, j] = rows[k, j]
             pivot = top[k]
             product.value *= te.if_then_else(chosen == k, pivot, -pivot)
             with p.range(k + 1, n, name="i") as i:
                 factor = te.if_then_else(pivot == 0, 0, rows[i, k] / pivot)
-                with p.range(k + 1, n, name="j") as j:
+                with p.range(first, n, name="j") as j:
                     rows[i, j] -= factor * top[j]
         return product.value.astype(x.dtype)
 
