@@ -159,6 +159,12 @@ def _transpose_in_blocks(
     sources = [walk.tensor for walk in analysis.reads(stage) if walk.stride(stage.loops[-2]) == 1]
     if sources and knobs.flag("prefetches", is_large and is_wide):
         stage.prefetch(sources[0], stage.loops[-3], 1, along=tasks)
+    # Nor does it fetch lines ahead for stores that take turns among so many rows.
+    piece = length(stage.loops[-1]) * stage.tensor.dtype.itemsize
+    is_far = analysis.size_in_bytes(stage.tensor) > machine.l2_bytes // 4
+    has_rows = piece >= CACHE_LINE // 2 and length(loops[-1]) > _TRANSPOSED_BLOCK
+    if sources and knobs.flag("prefetches_output", is_far and has_rows):
+        stage.prefetch(stage.tensor, stage.loops[-3], max(2 * CACHE_LINE // piece, 2))
 
 
 def _share_out(stage: Stage, loops: Sequence[Axis], cycles: float, machine: Machine) -> None:
