@@ -69,6 +69,43 @@ def first_in_rows(name: str, key_at: KeyAt, shape: tuple[Size, int], k: int) -> 
     return _sorted_places(tagged, 8 * lowest.dtype.itemsize, is_in_place_order=False)
 
 
+def first_of_long_keys(name: str, key_at: KeyAt, shape: tuple[Size, int], k: int) -> Tensor:
+    """The same for keys of 64 bits: their upper halves give an order, which insertion mends."""
+    rows, length = shape
+
+    def upper_at(row: Expr, i: Expr) -> Any:
+        return (key_at(row, i) >> _WORD).astype(UINT32)
+
+    rough = first_in_rows(name, upper_at, shape, k)
+
+    def body(p: Body, row: Expr) -> Any:
+        held, places = p.array((k,), UINT64, name="keys"), p.array((k,), INT64, name="places")
+        hole = p.variable(0, INT64, name="hole")
+
+        def insert(place: Expr, start: Size) -> None:
+            key, hole.value = p.variable(key_at(row, place), name="key").value, start
+            with p.loop_while(lambda: (hole.value > 0) & (held[hole.value - 1] > key)):
+                held[hole.value], places[hole.value] = held[hole.value - 1], places[hole.value - 1]
+                hole.value -= 1
+            held[hole.value], places[hole.value] = key, place
+
+        with p.range(k, name="i") as i:
+            insert(rough[row, i], i)
+        # Only the later keys that tie with the last one in their upper half have been passed over.
+        last = rough[row, k - 1]
+        tie = p.variable(upper_at(row, last), name="tie").value
+        with (
+            p.range(last + 1, length, name="i") as i,
+            p.when(upper_at(row, i) == tie),
+            p.when(key_at(row, i) < held[k - 1]),
+        ):
+            insert(i, k - 1)
+        return places
+
+    first: Tensor = te.program((rows,), body, name=name)
+    return first
+
+
 def _tagged(key: Expr, place: Expr, places: int) -> Expr:
     bits = 8 * key.dtype.itemsize
     packed = UINT32 if bits < _WORD and places <= 2 ** (_WORD - bits) else UINT64

@@ -12,7 +12,7 @@ from te.ops.heaps import lowest_places
 from te.ops.key_sorts import sort_rows
 from te.ops.lines import Lines, index_type
 from te.ops.options import check_count
-from te.ops.orders import first_in_rows, order_in_rows, ranks_of
+from te.ops.orders import first_in_rows, first_of_long_keys, order_in_rows, ranks_of
 from te.ops.views import required
 from te.tensor import Tensor
 
@@ -85,9 +85,10 @@ def _first(x: Tensor, k: Size, descending: bool) -> Tensor:
             "best",
         )
     if isinstance(k, int) and isinstance(length, int) and k > 0:
-        is_wide = x.dims[0].hi >= bitonic.LANES and x.dtype.itemsize <= 4
-        if is_wide and k <= _MOST_PRUNED and length < 2**30:
-            return first_in_rows("top_k", key_at, (rows, length), k)
+        is_wide = x.dims[0].hi >= bitonic.LANES
+        if is_wide and k <= min(_MOST_PRUNED, length) and length < 2**30:
+            first = first_in_rows if x.dtype.itemsize <= 4 else first_of_long_keys
+            return first("top_k", key_at, (rows, length), k)
         if k * _FEW > length:
             return order_in_rows("top_k", ranks_of(x, descending))
     return lowest_places(key_at, x.shape, k, x.dtype)

@@ -63,6 +63,15 @@ def test_top_k_of_many_rows_gives_ties_to_the_first(length, k, dtype, target):
         np.testing.assert_array_equal(actual, wanted, strict=True)
 
 
+def test_top_k_of_values_that_differ_only_in_their_last_bits():
+    values = random.integers(-2, 2, (17, 150)) + random.integers(0, 60, (17, 150)) * 2.0**-45
+    values[0], values[1], values[2, ::50] = np.sort(values[0]), 1, np.nan
+    x = te.placeholder(values.shape, "float64")
+    results = tensorc.build([x], ops.top_k(x, 50))(values)
+    for actual, wanted in zip(results, top(values, 50), strict=True):
+        np.testing.assert_array_equal(actual, wanted, strict=True)
+
+
 def test_long_sums_keep_their_bound(target):
     n = te.var("n")
     x, ids = te.placeholder((n,)), te.placeholder((n,), "uint8")
