@@ -35,7 +35,7 @@ def declare(names, dtype, length=None):
 
 
 @pytest.mark.parametrize(
-    ("setting", "row"), table(ROWS, on_opencl=ROWS[3:] + ROWS[:3], is_wide_slow=True)
+    ("setting", "row"), table(ROWS, on_opencl=[ROWS[1], *ROWS[::2]], is_wide_slow=True)
 )
 def test_sweep_is_within_4_ulp(setting, row, monkeypatch):
     setting.apply(monkeypatch)

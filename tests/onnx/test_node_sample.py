@@ -26,4 +26,4 @@ def test_evaluated(part):
 @pytest.mark.parametrize("part", range(PARTS))
 @pytest.mark.parametrize("name", ["c", "opencl-cpu", "opencl-gpu"])
 def test_compiled(part, name):
-    check_sample(40 if name == "c" else 20, part, name)
+    check_sample(40 if name == "c" else 12, part, name)

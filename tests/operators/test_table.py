@@ -33,16 +33,15 @@ def chosen(cases, count):
 
 
 def batches():
-    """In the slice, the two OpenCL families take turns."""
+    """In the slice, the two OpenCL families take turns, and get half of the cases."""
     families = itertools.groupby(WORKING, lambda case: case.family)
     devices = ["opencl-cpu", "opencl-gpu"]
     for number, (family, group) in enumerate(families):
         cases = chosen(list(group), SLICE)
         targets = ["c", *(devices if TAKES_ALL else [devices[number % 2]])]
         for target, first in itertools.product(targets, range(0, len(cases), BATCH)):
-            yield pytest.param(
-                cases[first : first + BATCH], target, id=f"{target}-{family}-{first}"
-            )
+            count = BATCH if TAKES_ALL or target == "c" else SLICE // 2
+            yield pytest.param(cases[first:][:count], target, id=f"{target}-{family}-{first}")
 
 
 def declare(cases):

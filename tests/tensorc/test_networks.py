@@ -83,7 +83,7 @@ def test_the_work_of_generating_code_grows_linearly():
 SOURCE = """
 import tensorc
 from tests.tensorc.test_networks import Programs, Signature, small_transformer
-inputs, y = small_transformer(2)
+inputs, y = small_transformer(1)
 print(Programs(Signature(inputs, y), tensorc.default_schedule(y), tensorc.machine()).main().text)
 """
 

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorc
 from tensorc import ops, te
+from tests.extent import long
 
 
 def f32(*values):
@@ -129,6 +130,9 @@ def test_a_16_mb_temporary_is_not_on_the_stack(target):
     assert_array_equal(result, np.broadcast_to([[3], [5]], (2, n)))
 
 
+@pytest.mark.parametrize(
+    "target", ["c", "opencl-cpu", pytest.param("opencl-gpu", marks=long)], indirect=True
+)
 def test_a_concat_of_60_inputs_with_run_time_sizes_builds(target):
     inputs = [te.placeholder(te.var(f"n{number}")) for number in range(60)]
     starts = [sum(x.shape[0] for x in inputs[:number]) for number in range(61)]
