@@ -67,6 +67,7 @@ def _compiled(program: cl.Program, options: list[str], device: cl.Device) -> cl.
     with _FILTERING_WARNINGS, warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
         try:
             # PyOpenCL's own cache has no bound, and a lock that outlives a killed process.
-            return program.build(options, [device], cache_dir=False)  # type: ignore[arg-type]
+            program.build(options, [device], cache_dir=False)  # type: ignore[arg-type]
         except cl.RuntimeError as error:
             raise CompileError(f"the OpenCL compiler failed: {str(error)[:4000]}") from None
+    return program
