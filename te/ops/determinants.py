@@ -36,7 +36,7 @@ def det(x: Tensor) -> Tensor:
                 best.value = te.if_then_else(wins, i, best.value)
                 largest.value = te.maximum(size, largest.value)
             chosen = clamp(best.value, 0, n - 1)
-            # The columns before k are dead, but a store that skips some of a vector stalls its load.
+            # Columns before k are dead, but storing part of a vector would stall its next load.
             first = k // _BLOCK * _BLOCK
             # Row k is never read again, so the pivot's row goes aside and row k takes its place.
             with p.range(first, n, name="j") as j:
