@@ -79,11 +79,12 @@ def _first(x: Tensor, k: Size, descending: bool) -> Tensor:
 
     if isinstance(k, int) and k == 1:
         i = te.reduce_axis(length, "i")
-        return te.compute(
+        best: Tensor = te.compute(
             (rows, 1),
             lambda row, _: te.argmax(x[row, i], i) if descending else te.argmin(key_at(row, i), i),
             "best",
         )
+        return best
     if isinstance(k, int) and isinstance(length, int) and k > 0:
         is_wide = x.dims[0].hi >= bitonic.LANES
         if is_wide and k <= min(_MOST_PRUNED, length) and length < 2**30:
