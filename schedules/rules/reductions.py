@@ -133,6 +133,8 @@ def _along_rows(
     vectors = min(max(wanted // length(*nest.tile), 1), _ACCUMULATORS)
     while vectors > 1 and vectors * lanes * 2 > length(term):  # merging them has a cost too
         vectors //= 2
+    if outer_terms and not is_fixed(term):  # the pieces of a row are often short
+        vectors = min(vectors, 2)
     vectors = knobs.size(
         "tile_vectors", vectors, most=max(vectors, _spare_registers(nest, machine))
     )

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from schedules.loops import LoopKind
 from schedules.machine import Machine
-from schedules.rules.analysis import even_factor, reduce_loops
+from schedules.rules.analysis import even_factor, is_fixed, reduce_loops
 from schedules.stage import Stage
 from te.dtypes import FLOAT32
 from te.expr import Axis
@@ -41,6 +41,8 @@ def limit_rounding(stage: Stage, loops: Sequence[Axis], outer: Sequence[Axis] = 
         stage.subtotal(pending[-1])
         placed = level + placed
         allowance -= _most(level)
+        if pending[1:] and not is_fixed(pending[-1]) and not outer:
+            break  # its rows may be short, and would each pay for a level that they do not need
     can_widen = _is_float32_sum(stage)
     if can_widen and _most(pending) > allowance:
         stage.subtotal(pending[-1], wide=True)
