@@ -196,7 +196,8 @@ def _first_best(name: str, dtype: DType, places: DType, from_zero: bool) -> Redu
     # If nothing beats the worst value then all are equal, so place 0 is the answer.
     identity = (dtypes.limits(dtype)[not largest], 0 if from_zero else dtypes.limits(places)[1])
     reducer = _reducer(name, merge, identity, (dtype, places), several=True)
-    quick = merge(*((Expr(x), Expr(place)) for x, place in (reducer.left, reducer.right)), True)
+    total, term = ((Expr(x), Expr(place)) for x, place in (reducer.left, reducer.right))
+    quick = merge(total, term, is_later=True)
     return replace(reducer, in_order=tuple(x.node for x in quick)) if from_zero else reducer
 
 
