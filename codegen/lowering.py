@@ -158,7 +158,8 @@ class _Lowering:
 
     def _flattened(self, root: Node) -> Node:
         def rule(part: Node) -> Node:
-            is_load = part.op is Op.LOAD
+            # A select may simplify to one of its sides, which is flat already.
+            is_load = part.op is Op.LOAD and isinstance(part.attr, Tensor)
             return self.storage(part.attr).read(part.args[1:], part.args[0]) if is_load else part
 
         return node.rewrite(root, rule)

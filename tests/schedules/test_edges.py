@@ -155,3 +155,12 @@ def test_a_tile_that_holds_another_stage_does_not_overhang(rows):
     accesses = [ir.Access.of(x) for x in ir.nodes(program.kernels[0].body) if x.op is Op.LOAD]
     assert all(x.offset.lo >= 0 for x in accesses if x.buffer.name == copy.name)
     assert_keeps_meaning([a, b], schedule, n=rows)
+
+
+def test_a_choice_between_reads_of_an_empty_tensor_lowers(target):
+    x = te.placeholder((5, 8, 0), "int64")
+    pair = tensorc.ops.stack([x, x], 1)
+    y = tensorc.ops.concat([pair, pair], 0) % 5
+    for schedule in (None, Schedule(y)):
+        kernel = tensorc.build([x], y, target, schedule=schedule)
+        assert kernel(np.zeros(x.shape, "int64")).shape == (10, 2, 8, 0)
