@@ -1,7 +1,5 @@
 """The machine's limits, as calls that take turns with a case: speed drifts too much to keep."""
 
-from __future__ import annotations
-
 import ctypes
 from functools import cache, partial
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The vocabulary that the other modules share."""
 
-from __future__ import annotations
-
 import shutil
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field

@@ -146,7 +146,7 @@ def _onnx_runtime(trial: Trial, operands: Operands, _: Sequence[Array]) -> Ready
     passed = _passed(trial.spelling, operands)
     try:
         session = peers.onnx_runtime_session(_model(trial.spelling, operands))
-    except (ort_errors.Fail, ort_errors.InvalidGraph, ort_errors.NotImplemented):  # for the type
+    except ort_errors.Fail, ort_errors.InvalidGraph, ort_errors.NotImplemented:  # for the type
         if trial.peers:
             raise
         return None

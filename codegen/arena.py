@@ -4,8 +4,6 @@ A layout is an order: each block lies just above the highest earlier one that is
 an order that is chosen for sample sizes is valid for all run-time sizes, and tight for most.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import accumulate

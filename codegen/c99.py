@@ -1,7 +1,5 @@
 """Plain C99, for machines with no vectors and compilers with no extensions."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from codegen.dialect import Dialect

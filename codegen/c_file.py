@@ -1,7 +1,5 @@
 """Prints a program as a C file, whose parallel loops become tasks for a `parallel_for`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

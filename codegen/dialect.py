@@ -1,7 +1,5 @@
 """How C spells what it does not share with its dialects, such as OpenCL C."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 import numpy as np

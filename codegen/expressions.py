@@ -1,7 +1,5 @@
 """Prints values and indices as C expressions. A value that is used twice is given a name."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from codegen import formulas

@@ -1,7 +1,5 @@
 """What the C file and the OpenCL file have in common: one function for each distinct kernel."""
 
-from __future__ import annotations
-
 from codegen.dialect import Dialect
 from codegen.ir import Buffer, Kernel, Program
 from codegen.memory import place_scratch

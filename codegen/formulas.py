@@ -1,7 +1,5 @@
 """The definitions of calls, written once for every vector width and every target."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np

@@ -4,8 +4,6 @@ A bound loop is no loop at all: its variable is an id. Whatever else limits the 
 loop that is shorter than the group, becomes a guard on the ids.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 
@@ -124,7 +122,9 @@ class Grid:
     def _check(self, machine: Machine) -> None:
         limits = machine.groups
         assert limits is not None
-        if self.size > limits.items or any(map(int.__gt__, self.shape, limits.extents)):
+        if self.size > limits.items or any(
+            map(int.__gt__, self.shape, limits.extents, strict=False)
+        ):
             self.root.refuse(
                 f"run in groups of {self.shape} work-items",
                 f"the device allows {limits.items} in all, and {list(limits.extents)} along x, y "

@@ -1,7 +1,5 @@
 """How many bits the arithmetic on indices needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from codegen import ir

@@ -4,8 +4,6 @@ A polynomial is one long chain of dependent steps. A processor looks too few ins
 overlap whole chains by itself, so their steps are written in turns: exp is then 1.5 times as fast.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from codegen import math

@@ -7,8 +7,6 @@ Dot products of bytes are inline assembly. Their built-ins are renamed from vers
 need options that an older compiler refuses, where this way it can take a slower form.
 """
 
-from __future__ import annotations
-
 from codegen.prelude import Helper, Type
 from schedules.machine import Machine
 from te.dtypes import FLOAT16

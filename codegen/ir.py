@@ -1,10 +1,8 @@
 """Loops over flat buffers. Values are `te` nodes, whose loads now read a `Buffer`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from codegen.grid import Grid
 from schedules.loops import MAX_VECTOR, LoopKind
@@ -121,9 +119,9 @@ class Barrier:
     varying: frozenset[Var]
 
 
-Nesting: TypeAlias = For | If | While | Allocate
-Statement: TypeAlias = Nesting | Store | Declare | Prefetch | FreeRegisters | Barrier
-Block: TypeAlias = tuple[Statement, ...]
+Nesting = For | If | While | Allocate
+type Statement = Nesting | Store | Declare | Prefetch | FreeRegisters | Barrier
+type Block = tuple[Statement, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,5 @@
 """From a schedule's stages to plain loops over flat buffers."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from codegen import ir

@@ -4,8 +4,6 @@ The workspace starts with the tensors that pass between kernels, which share spa
 lifetimes do not meet. After them each thread has a scratch area for what is computed inside loops.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 from codegen import ir

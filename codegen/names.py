@@ -1,7 +1,5 @@
 """Identifiers for generated code. Users' names stay recognisable, and are never more than names."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Nesting a stage's loops, with its guards turned into loop bounds wherever they are linear."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Prints a program as OpenCL C: kernels that the host launches in turn, one for each root stage."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

@@ -4,8 +4,6 @@ Such an edge can leave any number of rows. Instead of code for each number, the 
 computed: rows past the edge repeat the last one, and only the stores are guarded.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from codegen.nesting import Loop

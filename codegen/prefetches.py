@@ -1,7 +1,5 @@
 """From a read that is to come, to the prefetches of its cache lines."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from codegen.ir import Access, Block, Prefetch

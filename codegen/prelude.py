@@ -1,7 +1,5 @@
 """The types and small functions that a program uses, collected as it is printed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Prints statements. What is around them, a C file or OpenCL kernels, is left to subclasses."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 from codegen import interleaving, ir

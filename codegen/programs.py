@@ -6,8 +6,6 @@ for j:                              for j:
             state = step(state)             state[0:8] = step(state[0:8])
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

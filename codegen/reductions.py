@@ -7,8 +7,6 @@ for j:                          for j:
                                     c[j, 0:8] = total[0:8]
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -116,7 +114,7 @@ class ReductionLowering:
             places = (mine.position[0] + way * left * grid.stride(binding) for way in range(ways))
             parts: list[Sequence[Node]] = [mine.at_lane(place).read() for place in places]
             while half := len(parts) // 2:
-                parts = list(map(reducer.merge, parts[:half], parts[half:]))
+                parts = list(map(reducer.merge, parts[:half], parts[half:], strict=False))
             has_partners = node.nonneg(count - (ways - 1) * left - 1 - item)
             tree += ir.branch(has_partners, mine.write(parts[0])) + barrier
             count = left

@@ -1,7 +1,5 @@
 """The printer's state: the function being written, and the names that each block can see."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any

@@ -3,8 +3,6 @@
 Lowered loops are compared: they are quick to make, and they are all that the passes get to see.
 """
 
-from __future__ import annotations
-
 from dataclasses import fields, is_dataclass
 from typing import Any, NamedTuple
 

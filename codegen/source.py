@@ -1,7 +1,5 @@
 """A printed program, with what a target must know to run it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache

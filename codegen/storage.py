@@ -1,7 +1,5 @@
 """Where each element of a tensor lives in a flat buffer."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 

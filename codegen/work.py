@@ -3,8 +3,6 @@
 Work that tiles repeat is not counted, so a rate shows how much useful work gets done.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from codegen.ir import If, Kernel

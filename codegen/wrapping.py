@@ -1,7 +1,5 @@
 """Breaks long lines of generated code."""
 
-from __future__ import annotations
-
 import re
 
 from codegen.scopes import INDENT

@@ -1,7 +1,5 @@
 """The loops of one stage, and the primitives that rearrange and mark them."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Concats that cost nothing, since each piece is computed straight into its place."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, NamedTuple
 
 from te import node

@@ -1,7 +1,5 @@
 """Loops that are bound to a device's work-groups and work-items."""
 
-from __future__ import annotations
-
 from enum import StrEnum
 
 

@@ -1,7 +1,5 @@
 """The steps that put a copy before or after a stage."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 

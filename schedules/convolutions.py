@@ -1,7 +1,5 @@
 """Recognizing a float32 convolution, and the tiles in which Winograd's form can compute it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 

@@ -1,7 +1,5 @@
 """Cooperative loads for shared stages that a schedule leaves alone."""
 
-from __future__ import annotations
-
 import math
 
 from schedules.schedule import Schedule

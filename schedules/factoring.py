@@ -1,7 +1,5 @@
 """Splitting a reduction into partial results and their merge."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from schedules.caching import by_window, check_divisible, hand_over, renamed

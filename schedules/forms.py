@@ -1,7 +1,5 @@
 """The structure of a stage's formula: the two sides of a contraction, and sliding windows."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from typing import NamedTuple
 

@@ -3,17 +3,14 @@
 A rule asks for each as it gets there, so a knob's options may depend on the choices before it.
 """
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple, Self, TypeVar, cast
+from typing import NamedTuple, Self, cast
 
 from te.errors import KnobError
 
 Value = bool | int | float | str
-V = TypeVar("V", bound=Value)
 
 
 class Knob(NamedTuple):
@@ -31,7 +28,7 @@ class Knobs:
         self.asked: dict[str, Knob] = {}
         self._prefix = ""
 
-    def choose(self, name: str, options: Iterable[V], default: V | None = None) -> V:
+    def choose[V: Value](self, name: str, options: Iterable[V], default: V | None = None) -> V:
         """One of `options`. The default is the first, unless another is given."""
         name = self._prefix + name
         values = list(dict.fromkeys([*options, *([] if default is None else [default])]))

@@ -1,7 +1,5 @@
 """The rule that holds after every step: a stage is computed wherever it is read."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """A schedule printed as loops."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """How a stage's loops derive from its axes."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping, Sequence
 from enum import StrEnum, auto
 from typing import NamedTuple

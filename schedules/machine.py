@@ -1,7 +1,5 @@
 """What the default rules and the code generator know about a machine."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from te.dtypes import DType

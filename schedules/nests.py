@@ -1,7 +1,5 @@
 """The loops that each stage really runs, once the region that its readers need is known."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import reduce

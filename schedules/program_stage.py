@@ -1,7 +1,5 @@
 """The stage of a scan, a scatter or a program, whose steps depend on the ones before them."""
 
-from __future__ import annotations
-
 from itertools import takewhile
 from typing import Any, NoReturn
 

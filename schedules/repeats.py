@@ -1,7 +1,5 @@
 """Stages that compute the same thing, so that one can serve the readers of both."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from te import node

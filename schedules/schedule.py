@@ -1,7 +1,5 @@
 """A schedule: one stage for each compute behind some outputs, and the steps that add stages."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 

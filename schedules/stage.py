@@ -1,7 +1,5 @@
 """A stage: one compute, where it runs, and the stages that it reads and is read by."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Correlation along one axis with few products: `outputs + taps - 1`, and not `outputs * taps`."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Callable, Sequence

@@ -1,11 +1,9 @@
 """The record of a schedule's steps. It makes each step all-or-nothing, and replays from JSON."""
 
-from __future__ import annotations
-
 import functools
 import json
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -21,13 +19,12 @@ if TYPE_CHECKING:
     from schedules.stage import Stage
 
 FORMAT = 1
-_Method = TypeVar("_Method", bound=Callable[..., Any])
 _PRIMITIVES: set[str] = set()
 # What reading a document of the wrong form can raise.
 _DAMAGE = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
-def primitive(method: _Method) -> _Method:
+def primitive[Method: Callable[..., Any]](method: Method) -> Method:
     """Marks a method of a schedule or a stage as a step that is checked, recorded and replayed."""
     _PRIMITIVES.add(method.__name__)
     method = explained(method)
@@ -36,7 +33,7 @@ def primitive(method: _Method) -> _Method:
     def step(self: Any, *args: Any, **options: Any) -> Any:
         return self.trace.run(method, self, args, options)
 
-    return cast(_Method, step)
+    return cast(Method, step)
 
 
 def steps_of(kind: type) -> list[str]:

@@ -1,7 +1,5 @@
 """Separate schedules for small and large values of a run-time size."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """Reshapes that cost nothing, since they name the memory of the tensor that they read."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from te import node

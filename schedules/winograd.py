@@ -1,7 +1,5 @@
 """Winograd's convolution: for 3×3 taps, `(m + 2)²` products give `m²` outputs, and not `9 m²`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 

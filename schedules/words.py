@@ -5,8 +5,6 @@ are taken off after the sum: Σ(a - p)(b - q) = Σab - q Σa - p Σb + npq. Inte
 form gives the same bits.
 """
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
@@ -82,7 +80,7 @@ def pack_terms(stage: Stage, form: str) -> Packed:
         if is_swapped and not _is_small(a.value):
             stage.refuse(_STEP, f"one factor must be an int8 that is clipped to ±{SMALL_BYTE}")
     a, b = (b, a) if is_swapped else (a, b)
-    a, b = map(_Factor.as_type, (a, b), forms.WORDS[form])
+    a, b = map(_Factor.as_type, (a, b), forms.WORDS[form], strict=True)
 
     # Neighbouring taps belong to different windows, so words along them cannot be shared.
     taps = {window.tap for x in (a, b) for window in forms.windows(x.value, terms)}

@@ -1,7 +1,5 @@
 """The NumPy arrays that kernels run on."""
 
-from __future__ import annotations
-
 import ctypes
 import math
 from collections import deque
@@ -72,7 +70,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: DType) -> Array:
     size = math.prod(shape) * dtype.itemsize
     try:
         memory = np.empty(size + CACHE_LINE, UINT8)
-    except (MemoryError, ValueError, OverflowError):
+    except MemoryError, ValueError, OverflowError:
         raise AllocationError(f"{size:,} bytes of memory cannot be allocated") from None
     start = -address_of(memory) % CACHE_LINE
     return memory[start : start + size].view(dtype).reshape(shape)

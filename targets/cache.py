@@ -3,8 +3,6 @@
 Any entry may vanish at any moment, and whoever needs it then makes it again.
 """
 
-from __future__ import annotations
-
 import hashlib
 import math
 import os

@@ -1,7 +1,5 @@
 """A compiled kernel, as the function that users call."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,7 +1,5 @@
 """Where the time of a call goes: one row for each step of a kernel."""
 
-from __future__ import annotations
-
 import json
 import statistics
 import time
@@ -54,7 +52,9 @@ class Profile(tuple[Row, ...]):
         lines.append(("", "total", "", *_figures(self.seconds, share, *rates), ""))
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         forms = [f"{side}{width}" for side, width in zip("><<>>>><", widths, strict=True)]
-        return "\n".join("  ".join(map(format, line, forms)).rstrip() for line in lines)
+        return "\n".join(
+            "  ".join(map(format, line, forms, strict=True)).rstrip() for line in lines
+        )
 
 
 def describe_steps(source: Source) -> list[dict[str, Any]]:

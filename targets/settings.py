@@ -1,7 +1,5 @@
 """Numbers that are set in the environment."""
 
-from __future__ import annotations
-
 import os
 from contextlib import suppress
 

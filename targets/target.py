@@ -1,7 +1,5 @@
 """What the driver needs of a target, and what a kernel needs of a loaded program."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol
 

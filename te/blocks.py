@@ -5,8 +5,6 @@ the value at its own line. So each read of an array is an entry too, which keeps
 block ends, the copies that nothing has made stale give way to the reads themselves.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 

@@ -9,8 +9,6 @@ Each limit of each access ends in one of these ways:
 - it depends on data, or nothing above decides it, and the kernel checks it as it runs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain

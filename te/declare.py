@@ -1,10 +1,7 @@
 """Declaring sizes and tensors."""
 
-from __future__ import annotations
-
-import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -17,8 +14,9 @@ from te.node import Op
 from te.staging import Stager
 from te.tensor import Constant, Memory, Placeholder, Requirement, Tensor, name_operands
 from te.text import show_kind, show_shape
+from te.usage import signature_of
 
-Shape: TypeAlias = "Size | Sequence[Size]"
+type Shape = Size | Sequence[Size]
 
 
 def var(name: str = "n") -> Expr:
@@ -196,7 +194,7 @@ def named_axes(function: Any, dims: Sequence[Index], name: str, leading: int = 0
     rank = len(dims)
     if not callable(function) or isinstance(function, Tensor):
         raise DTypeError(f"{name!r} needs a function from indices to a value, but got {function!r}")
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     try:
         signature.bind(*range(leading + rank))
     except TypeError:

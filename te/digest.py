@@ -1,7 +1,5 @@
 """A hash of everything in a declaration that its generated code depends on."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterable
 from typing import Any

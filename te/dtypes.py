@@ -1,15 +1,13 @@
 """Element types. They are NumPy's own dtypes, with bfloat16 from ml_dtypes."""
 
-from __future__ import annotations
-
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
 from te.errors import DTypeError
 
-DType: TypeAlias = "np.dtype[Any]"
-Array: TypeAlias = "np.ndarray[Any, Any]"
+type DType = np.dtype[Any]
+type Array = np.ndarray[Any, Any]
 
 BOOL: DType = np.dtype("bool")
 UINT8: DType = np.dtype("uint8")
@@ -37,7 +35,7 @@ def as_dtype(spec: Any) -> DType:
         spec = ml_dtypes.bfloat16
     try:
         dtype: DType | None = np.dtype(spec)
-    except (TypeError, ValueError, SyntaxError):
+    except TypeError, ValueError, SyntaxError:
         dtype = None
     if dtype is None or spec is None or dtype.name not in NAMES:
         raise DTypeError(f"dtype {spec!r} is not supported; use one of {', '.join(NAMES)}")

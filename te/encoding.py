@@ -1,7 +1,5 @@
 """Indices as JSON values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The meaning of a declaration, computed slowly with NumPy. Kernels are tested against it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Which of a user's operations on indices stay in the index algebra, where they simplify."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 

@@ -1,7 +1,5 @@
 """The meaning of a program: its statements, run one at a time on NumPy arrays."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any

@@ -1,9 +1,7 @@
 """The scalar expressions that users write, with Python's operators and NumPy's promotion."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
+from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 import numpy as np
 
@@ -16,8 +14,8 @@ from te.node import Node, Op
 from te.text import show, show_kind
 from te.usage import unknown_name
 
-Value: TypeAlias = "Expr | bool | int | float | np.generic"
-Size: TypeAlias = "Expr | int"
+type Value = Expr | bool | int | float | np.generic
+type Size = Expr | int
 
 
 def _operator(op: Op, *, swapped: bool = False) -> Callable[..., Any]:

@@ -1,7 +1,5 @@
 """Functions of scalar expressions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +17,7 @@ def const(value: float, dtype: Any) -> Expr:
     target = dtypes.as_dtype(dtype)
     try:
         return Expr(node.const(value, target))
-    except (OverflowError, ValueError):
+    except OverflowError, ValueError:
         raise DeclarationError(f"{value!r} does not fit {target}") from None
 
 

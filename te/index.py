@@ -6,8 +6,6 @@ are interned, so `is` compares them, and each knows a lowest and a highest value
 A divisor must be positive wherever it is evaluated.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 import operator

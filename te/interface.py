@@ -1,7 +1,5 @@
 """What a kernel keeps of its declaration."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from te.bounds import prove

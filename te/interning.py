@@ -1,14 +1,8 @@
 """Tables that keep one object for each key, so that equal objects are identical."""
 
-from __future__ import annotations
-
 import os
 import threading
-from typing import Generic, TypeVar
 from weakref import ref
-
-Key = TypeVar("Key")
-Value = TypeVar("Value")
 
 _FIRST_SWEEP = 4096  # entries
 _LOCK = threading.RLock()
@@ -18,7 +12,7 @@ os.register_at_fork(
 )
 
 
-class Table(Generic[Key, Value]):
+class Table[Key, Value]:
     """It keeps no value alive. Dead ones are swept out together, far quicker than one by one."""
 
     def __init__(self) -> None:

@@ -1,7 +1,5 @@
 """The value of an expression at many points at once, computed with NumPy."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial

@@ -3,8 +3,6 @@
 `i * 0.5` is a float64, as in NumPy. Many GPUs are slow at that type, and some lack it.
 """
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 from typing import NamedTuple

@@ -5,8 +5,6 @@ unsafe to evaluate, since a load that could leave its tensor carries a guard. So
 select may be computed, and any node may be shared or hoisted.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum, auto

@@ -1,7 +1,5 @@
 """Declaring tensors whose elements are not independent: scans, scatters and programs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -66,7 +64,7 @@ def scan(
     stores = [
         (
             [old.node for old in state],
-            list(map(_of_type, advance(state), state, [name] * len(state))),
+            list(map(_of_type, advance(state), state, [name] * len(state), strict=False)),
         ),
         ([node.load(output, place) for output in outputs], values),
     ]

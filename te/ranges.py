@@ -1,7 +1,5 @@
 """Reasoning about the values that an index can take. Every answer is safe; some are not tight."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 from te.index import ZERO, Atom, Index, Kind, Var, maximum, minimum, product, rebuild, remember

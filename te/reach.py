@@ -1,7 +1,5 @@
 """The conditions under which the parts of an expression count towards its value."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from te import node

@@ -1,7 +1,5 @@
 """Reduce axes and reducers."""
 
-from __future__ import annotations
-
 import builtins
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -249,7 +247,7 @@ def _reducer(
             raise DeclarationError(
                 f"reducer {name!r} has {len(types)} values but its {what} has {len(parts)}"
             )
-        return tuple(map(convert, parts, left))
+        return tuple(map(convert, parts, left, strict=False))
 
     def as_merged(value: Any, like: Node) -> Node:
         result = promote("maximum", (value, Expr(like)))[0]

@@ -1,7 +1,5 @@
 """What a call must pass: checking arrays against the declared inputs, and finding the sizes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import Any

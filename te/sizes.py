@@ -1,7 +1,5 @@
 """Run-time sizes that a call gives as the values of small arrays, and not as their shapes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 
 from te import dtypes, node

@@ -1,7 +1,5 @@
 """Turning expressions into computes whose only reduction, if any, is the whole body."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from te import node

@@ -1,7 +1,5 @@
 """The statements of a program. They are nodes, so what rewrites a formula rewrites them too."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 

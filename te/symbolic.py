@@ -1,7 +1,5 @@
 """Formulas that users bring as SymPy expressions."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Mapping
 from functools import reduce

@@ -1,7 +1,5 @@
 """Tensors, and the operations that give them their values."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Expressions as Python-like text, for people."""
 
-from __future__ import annotations
-
 from te.index import Index, Var
 from te.node import TRUE, Node, Op, walk
 

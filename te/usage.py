@@ -1,15 +1,12 @@
 """Errors for a name or an argument that tensorc lacks, which say what to write instead."""
 
-from __future__ import annotations
-
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from te.errors import ArgumentError, UnknownNameError
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
 
 # The names that users bring from NumPy, PyTorch and TVM, where no spelling check would find ours.
 _FOREIGN = {
@@ -48,7 +45,9 @@ def unknown_name(owner: str, name: str, *scopes: tuple[str, Iterable[str]]) -> U
     return UnknownNameError(f"{problem}; did you mean {spelled[near]}?" if near else problem)
 
 
-def explained(function: _Function, name: str | None = None) -> _Function:
+def explained[Function: Callable[..., Any]](
+    function: Function, name: str | None = None
+) -> Function:
     """`function`, which shows its parameters when the arguments do not fit them."""
 
     @functools.wraps(function)
@@ -59,13 +58,18 @@ def explained(function: _Function, name: str | None = None) -> _Function:
             _check_arguments(function, name or function.__name__, arguments, keywords)
             raise
 
-    return cast(_Function, call)
+    return cast(Function, call)
+
+
+def signature_of(function: Callable[..., Any]) -> inspect.Signature:
+    """With its annotations as text, since they may name what is imported only for type checks."""
+    return inspect.signature(function, annotation_format=Format.STRING)
 
 
 def _check_arguments(
     function: Callable[..., Any], name: str, arguments: tuple[Any, ...], keywords: Mapping[str, Any]
 ) -> None:
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     try:
         signature.bind(*arguments, **keywords)
     except TypeError as error:

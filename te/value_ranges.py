@@ -1,7 +1,5 @@
 """Bounds on integers that come from data, so that a clamped or masked index needs no check."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from te import dtypes, node

@@ -1,7 +1,5 @@
 """`build`: from declared tensors to a kernel, by way of the cache."""
 
-from __future__ import annotations
-
 import copy
 import gc
 import json

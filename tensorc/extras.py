@@ -1,7 +1,5 @@
 """The packages that only some features need, and the extras that install them."""
 
-from __future__ import annotations
-
 from importlib.util import find_spec
 
 from te.errors import Error

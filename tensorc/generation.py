@@ -1,7 +1,5 @@
 """From a schedule to source text: one program for each call, and one that folds constants."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The packages that tensorc is made of. They are top-level, so a user's file can hide one."""
 
-from __future__ import annotations
-
 from importlib.util import find_spec
 from pathlib import Path
 

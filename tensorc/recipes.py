@@ -1,7 +1,5 @@
 """Where a build gets its schedule: from the user, or from the default rules and any records."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace

@@ -3,16 +3,14 @@
 Run `python tools/fit_polynomials.py`. It prints the largest relative error of each fit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import mpmath
 import numpy as np
 
-Array: TypeAlias = "np.ndarray[Any, Any]"
+type Array = np.ndarray[Any, Any]
 
 OUTPUT = Path(__file__).parents[1] / "codegen" / "math" / "coefficients.py"
 HEADER = '"""Written by tools/fit_polynomials.py. Each tuple starts with the constant term."""'

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from te import ops
+from te.usage import signature_of
 from tests.operators.table import all_cases
 
 DOCS = Path(__file__).parents[1] / "docs"
@@ -43,7 +44,7 @@ def _title(family: object) -> str:
 
 
 def _signature(function: object) -> str:
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
     return str(signature.replace(parameters=bare, return_annotation=signature.empty))
 

@@ -200,7 +200,7 @@ timing(
     small=16,
     large=1536,
     numpy=lambda x, start, extents, out: np.copyto(
-        out, x[tuple(map(slice, start, start + extents))]
+        out, x[tuple(map(slice, start, start + extents, strict=True))]
     ),
     onnx=lambda g, x, start, extents: g.node("Slice", x, start, g.node("Add", start, extents)),
 )

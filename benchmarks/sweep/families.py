@@ -209,7 +209,7 @@ def _from_table(is_wanted: Callable[[str], bool], draw: Draw) -> Problem:
 
     def between(small: Any, large: Any) -> Any:
         if isinstance(small, Sequence):
-            return tuple(map(between, small, large))
+            return tuple(map(between, small, large, strict=True))
         return small * max(1, round((large / small) ** share))
 
     size = between(row.small, row.large)

@@ -3,8 +3,6 @@
 Each function is within 4 ULP, whether or not the machine fuses its multiply-adds.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 from codegen.math import integers

@@ -1,7 +1,5 @@
 """The error function and its complement."""
 
-from __future__ import annotations
-
 from codegen.math import coefficients
 from codegen.math.coefficients import ERF_LIMIT, ERF_P, ERF_Q, ERFC_CENTRE, ERFC_LIMIT
 from codegen.math.exact import exact_product

@@ -1,7 +1,5 @@
 """Arithmetic that keeps what its rounding loses."""
 
-from __future__ import annotations
-
 from codegen.math.floats import bits_of, mantissa_bits
 from te import node
 from te.expr import Expr

@@ -1,7 +1,5 @@
 """The functions made of e^x. Each writes x as n·ln 2 + r, so that e^x = 2^n · e^r with r small."""
 
-from __future__ import annotations
-
 import math
 
 from codegen.math import coefficients

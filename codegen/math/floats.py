@@ -1,7 +1,5 @@
 """What the formulas share: the layout of a float's bits, and the tricks that rest on it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from decimal import Context, Decimal
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Conversions of float16 and bfloat16, which are held as uint16 bits and computed as float32."""
 
-from __future__ import annotations
-
 from te.dtypes import FLOAT32, FLOAT64, INT32, UINT16, DType, is_bfloat16, is_integer
 from te.expr import Expr
 from te.functions import const, if_then_else, isnan, minimum, reinterpret

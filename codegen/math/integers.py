@@ -1,7 +1,5 @@
 """Functions of integers."""
 
-from __future__ import annotations
-
 from te import functions
 from te.dtypes import INT32
 from te.expr import Expr

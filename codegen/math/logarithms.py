@@ -1,7 +1,5 @@
 """Logarithms and inverse hyperbolic functions. They write x as 2^n · m, with √½ <= m < √2."""
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 

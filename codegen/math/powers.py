@@ -1,7 +1,5 @@
 """Powers of floats."""
 
-from __future__ import annotations
-
 import math
 
 from codegen.math.exact import exact_product

@@ -1,7 +1,5 @@
 """The exact remainder of a division of floats."""
 
-from __future__ import annotations
-
 from codegen.math.exact import exact_fma
 from codegen.math.floats import exponent_bias, mantissa_bits, with_sign_of
 from te.expr import Expr

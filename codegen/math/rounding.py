@@ -1,7 +1,5 @@
 """Rounding to an integer, for machines that have no instruction for it."""
 
-from __future__ import annotations
-
 from codegen.math.floats import mantissa_bits, with_sign_of
 from te.expr import Expr
 from te.functions import if_then_else

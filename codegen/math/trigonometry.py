@@ -1,7 +1,5 @@
 """The circular functions, which write x as n·π/2 + r with r small, and their inverses."""
 
-from __future__ import annotations
-
 import math
 from fractions import Fraction
 

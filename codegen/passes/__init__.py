@@ -1,7 +1,5 @@
 """The passes over a kernel's loops, in the order that they run."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from codegen.ir import Block, Kernel

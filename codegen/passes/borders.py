@@ -5,8 +5,6 @@ for x in range(100):                    f(0)
                                             f(a[x - 1])
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce

@@ -5,8 +5,6 @@ few loads. Vectors that read neighbouring columns of the same rows come from one
 transposed.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence

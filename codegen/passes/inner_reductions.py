@@ -8,8 +8,6 @@
 Only Winograd's exact fallback makes these. Their `where` never depends on their own axes.
 """
 
-from __future__ import annotations
-
 from codegen import ir
 from codegen.ir import Block, Declare, Statement, Store
 from te import node

@@ -7,8 +7,6 @@ for j in range(n):                          t = floor(a[i] / 3)
 C compilers leave in the loop whatever could raise a floating-point flag, or reads under a guard.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from codegen import ir

@@ -5,8 +5,6 @@ comparisons, selects, conversions that are in range, and calls. A call is either
 formula in `codegen.formulas`, or is a primitive of the prelude.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from codegen import ir

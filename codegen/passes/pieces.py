@@ -6,8 +6,6 @@ for i in range(9):                          for i in range(4):
                                                 f(b[i - 4])
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from codegen import ir

@@ -11,8 +11,6 @@
 A compiler moves no load across a barrier, so the whole group would wait for memory at each step.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from codegen import ir

@@ -7,8 +7,6 @@
 C compilers do not reliably do this for arrays of vectors, and a register tile depends on it.
 """
 
-from __future__ import annotations
-
 from codegen import ir
 from codegen.ir import NO_OFFSET, Access, Allocate, Block, Buffer, Declare, For, Statement, Store
 from codegen.passes.vectors import extract, first_lanes, vector

@@ -7,8 +7,6 @@
 That is what a scan along rows stores, when each lane is another row.
 """
 
-from __future__ import annotations
-
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple

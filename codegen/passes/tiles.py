@@ -9,8 +9,6 @@ A partial tile gets its exact size where only one is possible, and guards otherw
 around the tile's accumulators, so the reduce loops inside it hold none.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace

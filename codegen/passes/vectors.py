@@ -6,8 +6,6 @@
 Consecutive elements become one access. Anything else is built, or stored, lane by lane.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from codegen import ir

@@ -5,8 +5,6 @@
 The machine must be little-endian.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from codegen import ir

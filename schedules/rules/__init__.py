@@ -4,8 +4,6 @@ They are written with the public primitives, take their sizes from the machine, 
 for every choice that a tuner may make better.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 

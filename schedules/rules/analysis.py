@@ -1,7 +1,5 @@
 """What the rules ask about a stage: how long its loops are, and how they walk through memory."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -3,8 +3,6 @@
 They run together, a band of rows at a time, so the matrix between them is never stored whole.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Planning a contraction: which way round it runs, what is copied, and how it is cut into tasks."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

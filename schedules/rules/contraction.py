@@ -5,8 +5,6 @@ other's become the rows, whose values are broadcast. Each task takes a block of 
 the second cache, and runs register tiles down its rows.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

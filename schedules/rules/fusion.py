@@ -1,7 +1,5 @@
 """Deciding which stages run together, in groups around reductions."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -137,7 +135,7 @@ def _is_epilogue(result: Stage, anchor: Stage) -> bool:
         anchor.is_reduction
         and not result.is_reduction
         and anchor.op.dims == result.op.dims
-        and all(all(map(_is_at, load.args[1:], result.axis_vars)) for load in uses)
+        and all(all(map(_is_at, load.args[1:], result.axis_vars, strict=False)) for load in uses)
     )
 
 

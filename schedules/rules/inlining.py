@@ -1,7 +1,5 @@
 """Deciding which stages need no loops: repeats, inlined formulas, reshapes and concats."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

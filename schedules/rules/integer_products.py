@@ -1,7 +1,5 @@
 """Sums of products of small integers: the words that suit a machine."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace

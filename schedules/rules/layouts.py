@@ -1,7 +1,5 @@
 """The order in which inner tensors are stored."""
 
-from __future__ import annotations
-
 from schedules.rules import analysis
 from schedules.rules.analysis import stored_axes, without_units
 from schedules.rules.fusion import Group, uses_of

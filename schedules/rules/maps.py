@@ -1,7 +1,5 @@
 """Stages with no reduction: elementwise chains, copies and transposes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from schedules.knobs import Knobs

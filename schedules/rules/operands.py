@@ -1,7 +1,5 @@
 """The operands of a contraction or a window: the axes that belong to each, and their copies."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from schedules import forms

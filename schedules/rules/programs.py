@@ -1,7 +1,5 @@
 """Scans, scatters and programs: their independent axes go to threads, lanes and work-items."""
 
-from __future__ import annotations
-
 from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.program_stage import ProgramStage

@@ -4,8 +4,6 @@ The vector runs the way that the operand lies in memory: along a reduce axis (ro
 spatial one (columns).
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

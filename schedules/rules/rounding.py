@@ -1,7 +1,5 @@
 """Keeping float sums accurate, and their order the same on any number of cores."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -3,8 +3,6 @@
 Softmax and layer norm are such groups. A reduction on its own is a group of one.
 """
 
-from __future__ import annotations
-
 import math
 
 from schedules.knobs import Knobs

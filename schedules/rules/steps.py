@@ -1,7 +1,5 @@
 """Short sequences of primitives that several rules share."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Sequence
 
 from schedules.machine import Machine

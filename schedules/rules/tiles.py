@@ -1,7 +1,5 @@
 """The register tile of a contraction: a few rows by a few vectors, summed over the reduce loops."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

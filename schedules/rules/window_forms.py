@@ -1,7 +1,5 @@
 """What a window reads: its input as it is, padded, turned channels last, or reduced in part."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

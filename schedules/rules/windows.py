@@ -4,8 +4,6 @@ Each task prepares its part of the input in cache. A tile of outputs then stays 
 the taps go by.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from schedules.knobs import Knobs

@@ -1,7 +1,5 @@
 """When a convolution is worth Winograd's form, and how its stages are nested."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

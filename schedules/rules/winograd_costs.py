@@ -1,7 +1,5 @@
 """What a convolution costs in Winograd's form, for each size of tile and of task."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterable, Iterator
@@ -55,7 +53,9 @@ class Costs:
         self.inputs = self.phases * self.features // self.columns * self.channels
         self.vectors = ceil_div(self.inputs, lanes) + ceil_div(self.features, lanes)
         self.places = self.batch * self.height * self.width
-        self._tile = functools.cache(lambda *shape: choose_tile(*shape, lanes, machine))
+        self._tile = functools.cache(
+            lambda rows, columns: choose_tile(rows, columns, lanes, machine)
+        )
 
     def direct(self) -> float:
         weights = _count(slide.tap for slide in self.conv.slides) * self.channels * self.features

@@ -1,7 +1,5 @@
 """What this computer is: its instruction set, caches and usable cores."""
 
-from __future__ import annotations
-
 import math
 import os
 import platform
@@ -56,8 +54,7 @@ def supported(architecture: str, cpuinfo: str) -> list[str]:
 
 @cache
 def usable_cores() -> int:
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, min(allowed or 1, MAX_THREADS, *container_quotas(Path("/"))))
+    return max(1, min(os.process_cpu_count() or 1, MAX_THREADS, *container_quotas(Path("/"))))
 
 
 def container_quotas(root: Path) -> list[int]:

@@ -1,7 +1,5 @@
 """Loading compiled programs into this process, with the runtime that threads and calls them."""
 
-from __future__ import annotations
-
 import ctypes
 import struct
 import sys

@@ -1,7 +1,5 @@
 """The machines that an export can be for, apart from the host."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

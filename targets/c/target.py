@@ -1,7 +1,5 @@
 """The C target."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 from collections.abc import Sequence

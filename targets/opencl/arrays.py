@@ -1,7 +1,5 @@
 """PyOpenCL's arrays as arguments. Kernels take dense ones that start where their buffers do."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Has the driver compile a program's kernels."""
 
-from __future__ import annotations
-
 import math
 import threading
 import warnings

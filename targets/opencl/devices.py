@@ -1,7 +1,5 @@
 """Choosing an OpenCL device, and describing it to the compiler."""
 
-from __future__ import annotations
-
 import os
 import platform
 import threading

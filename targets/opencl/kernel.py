@@ -1,7 +1,5 @@
 """A kernel on an OpenCL device. Besides NumPy's arrays it takes PyOpenCL's, which stay there."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

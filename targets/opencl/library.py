@@ -1,7 +1,5 @@
 """A program built for one OpenCL queue: its launches, over buffers that it keeps between calls."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial

@@ -1,7 +1,5 @@
 """A kernel's access to a command queue: buffers, copies, their order, and errors."""
 
-from __future__ import annotations
-
 import threading
 from contextlib import suppress
 from types import TracebackType

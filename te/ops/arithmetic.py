@@ -1,7 +1,5 @@
 """Arithmetic and conversions, with NumPy's broadcasting and promotion."""
 
-from __future__ import annotations
-
 import functools
 import operator
 from collections.abc import Sequence

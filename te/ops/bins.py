@@ -4,8 +4,6 @@ A bin's size comes from data, so each bin is a serial program. It reads a channe
 image, so that its innermost loop runs along the channels in vectors.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Bitonic sorts of unsigned keys. Each step works on whole vectors, and none branches on a key."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 

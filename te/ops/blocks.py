@@ -1,7 +1,5 @@
 """Moving blocks between space, channels and the batch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

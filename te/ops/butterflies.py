@@ -1,7 +1,5 @@
 """The passes of a fast Fourier transform, as products with small matrices."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import reduce
 from operator import add

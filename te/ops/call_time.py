@@ -1,7 +1,5 @@
 """Shapes and offsets that each call gives as small tensors."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from te import node

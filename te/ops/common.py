@@ -1,7 +1,5 @@
 """What the operator families share: checking tensors and axes, and small formulas."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,14 +1,11 @@
 """Sums of products: of two elements, and of any tensors whose axes carry labels."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math
 import operator
 import re
 from collections.abc import Collection, Hashable, Sequence
-from typing import TypeAlias
 
 from te import dtypes, functions, reduction
 from te.declare import broadcast_dims
@@ -19,8 +16,8 @@ from te.index import ONE, Index, Var
 from te.ops.common import add_up, check_shape, result, widened
 from te.tensor import Tensor
 
-Labels: TypeAlias = "Sequence[Hashable]"
-Operand: TypeAlias = "tuple[Tensor, Labels]"
+type Labels = Sequence[Hashable]
+type Operand = tuple[Tensor, Labels]
 
 _TERM = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 _TYPICAL_SIZE = 512  # what a run-time size is taken to be, in choosing an order
@@ -73,7 +70,7 @@ def parse(subscripts: str, operands: Sequence[Tensor]) -> tuple[list[Labels], La
             raise refuse(f"gives the axes {term!r} to {x!r}")
     if not arrow:
         output = "..." + "".join(sorted(c for c in inputs if c.isalpha() and inputs.count(c) == 1))
-    given, kept = list(map(labels, terms, hidden)), labels(output, max(hidden))
+    given, kept = list(map(labels, terms, hidden, strict=False)), labels(output, max(hidden))
     if len(set(kept)) < len(kept) or not set(kept) <= set(itertools.chain(*given)):
         raise refuse("must give its result letters of the operands, each at most once")
     if max(hidden) and "..." not in output:

@@ -1,7 +1,5 @@
 """Convolution."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 

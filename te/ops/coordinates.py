@@ -3,8 +3,6 @@
 A scale is a ratio of integers, so positions are exact and a tie is rounded as a tie.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """Tensors made from a shape."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Indices that come from data: checking their tensors, and finding where they point."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

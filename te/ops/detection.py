@@ -1,7 +1,5 @@
 """Anchors, and the boxes that detectors predict from them."""
 
-from __future__ import annotations
-
 import math
 import operator
 from collections.abc import Callable, Sequence
@@ -170,7 +168,9 @@ def proposal(
         rows, columns, zoom = (info[b, k].astype(dtype) for k in range(3))
         anchor = [anchors[a, k] + (j, i)[k % 2].astype(dtype) * stride for k in range(4)]
         t = [deltas[b, 4 * a + k, i, j].astype(dtype) for k in range(4)]
-        moved = list(map(operator.add, anchor, t)) if iou_loss else _decode(anchor, t, 1)
+        moved = (
+            list(map(operator.add, anchor, t, strict=True)) if iou_loss else _decode(anchor, t, 1)
+        )
         box = [clamp(moved[k], 0, (columns, rows)[k % 2] - 1) for k in range(4)]
         least = min_size * zoom
         is_small = (box[2] - box[0] + 1 < least) | (box[3] - box[1] + 1 < least)

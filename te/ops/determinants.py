@@ -1,7 +1,5 @@
 """Determinants."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import te

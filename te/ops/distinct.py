@@ -1,7 +1,5 @@
 """The distinct elements of a tensor, or its distinct slices."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import te

@@ -1,7 +1,5 @@
 """Products in which each row picks its own matrices, as in a mixture of experts."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import te

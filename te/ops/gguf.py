@@ -1,7 +1,5 @@
 """The block formats in which GGUF files hold quantized weights."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """Binary heaps in a program's memory, for selections that need less than a sort."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

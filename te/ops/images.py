@@ -1,7 +1,5 @@
 """Resizing, warping and colour."""
 
-from __future__ import annotations
-
 import te
 from te.errors import DeclarationError
 from te.expr import Expr

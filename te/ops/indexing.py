@@ -1,7 +1,5 @@
 """Reading and writing at indices that come from data."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

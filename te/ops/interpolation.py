@@ -1,7 +1,5 @@
 """Reading an image between its pixels."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """Joining tensors, and surrounding one with copies of itself or with a value."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 from functools import reduce

@@ -1,7 +1,5 @@
 """Sorts the rows of a matrix of unsigned keys: by a bitonic network, or by radix."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import te

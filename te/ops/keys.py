@@ -1,7 +1,5 @@
 """Unsigned integers that are ordered as the values that they stand for. NaN is the largest."""
 
-from __future__ import annotations
-
 import numpy as np
 
 import te

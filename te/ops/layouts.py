@@ -3,8 +3,6 @@
 Each change of order is a plain read of its operand, so it is inlined and costs no copy.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from te.declare import axes_for

@@ -1,7 +1,5 @@
 """Seeing a tensor as a matrix whose rows run along one of its axes."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 from te import dtypes

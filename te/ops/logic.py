@@ -1,7 +1,5 @@
 """Comparisons, logic and bits."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from functools import partial

@@ -3,8 +3,6 @@
 The rounding functions keep the type. The others turn an integer into a float, as NumPy does.
 """
 
-from __future__ import annotations
-
 from te import dtypes, functions
 from te.declare import elementwise
 from te.expr import Expr, Value, as_expr

@@ -1,7 +1,5 @@
 """Attention that keeps a matrix of fixed size in place of past keys and values."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import te

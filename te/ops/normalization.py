@@ -1,7 +1,5 @@
 """Normalisation. Statistics of 16-bit floats are taken in float32."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

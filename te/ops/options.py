@@ -1,7 +1,5 @@
 """Checking the options of operators. `name` is the operator's, and `what` is the option's."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """The stable order of keys, as the int64 positions that would sort them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Images as patches."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from te import functions

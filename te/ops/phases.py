@@ -6,8 +6,6 @@ each phase is an ordinary window of stride 1. So the phases are summed apart and
 and no work is spent on taps that miss.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

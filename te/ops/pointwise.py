@@ -1,10 +1,8 @@
 """Turning formulas of elements into operators on tensors."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,8 +13,8 @@ from te.index import ONE
 from te.ops.common import check_axis, check_shape, check_tensors, result, widened
 from te.tensor import Tensor
 
-Operand: TypeAlias = "Tensor | Value"
-Formula: TypeAlias = Callable[..., Any]
+type Operand = Tensor | Value
+type Formula = Callable[..., Any]
 
 
 def applied(name: str, formula: Formula, *operands: Operand) -> Tensor:

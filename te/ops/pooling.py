@@ -1,7 +1,5 @@
 """Pooling over the spatial axes of an image."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from te import dtypes, functions, node, reduction

@@ -1,9 +1,6 @@
 """What every operator does for its caller: it checks plain options, and signs its errors."""
 
-from __future__ import annotations
-
 import functools
-import inspect
 import re
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +10,7 @@ import numpy as np
 from te.errors import BoundsError, DeclarationError, DTypeError
 from te.ops.options import is_listed, listed, refusal
 from te.tensor import name_operands
-from te.usage import explained
+from te.usage import explained, signature_of
 
 # For each annotation, the words for it and its test. Operators check any other kind themselves.
 _KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
@@ -31,7 +28,7 @@ _KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 def public(operator: Callable[..., Any]) -> Callable[..., Any]:
     """`operator`, with its options held to their annotations and its name in every refusal."""
-    name, parameters = operator.__name__, inspect.signature(operator).parameters
+    name, parameters = operator.__name__, signature_of(operator).parameters
     positional = [what for what, p in parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
     kinds = {what: str(p.annotation).split(" | ") for what, p in parameters.items()}
     options = {what: own for what, own in kinds.items() if _KINDS.keys() >= set(own)}
@@ -48,7 +45,10 @@ def public(operator: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(operator)
     def call(*arguments: Any, **keywords: Any) -> Any:
-        leading = [*map(checked, positional, arguments), *arguments[len(positional) :]]
+        leading = [
+            *map(checked, positional, arguments, strict=False),
+            *arguments[len(positional) :],
+        ]
         named = {what: checked(what, value) for what, value in keywords.items()}
         try:
             return declare(*leading, **named)

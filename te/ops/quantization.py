@@ -1,7 +1,5 @@
 """Quantized tensors: integers `q` that stand for the reals `(q - zero_point) * scale`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from te import dtypes, functions, node, reduction

@@ -3,10 +3,7 @@
 Each is the ordinary operator, on operands that are widened and have their zero points taken off.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from te import dtypes, functions
 from te.dtypes import FLOAT32, INT32
@@ -24,7 +21,7 @@ from te.ops.shapes import expand_dims, squeeze
 from te.ops.windows import Padding, PerAxis
 from te.tensor import Constant, Tensor
 
-Pair: TypeAlias = "Sequence[Operand]"
+type Pair = Sequence[Operand]
 
 
 def quantized_matmul(

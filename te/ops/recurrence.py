@@ -1,7 +1,5 @@
 """The loop over time that the recurrent layers share. They differ only in their cell."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

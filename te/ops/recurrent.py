@@ -1,9 +1,7 @@
 """Recurrent layers, with the operands and the gate orders of ONNX."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import te
 from te.errors import DeclarationError
@@ -15,7 +13,7 @@ from te.tensor import Tensor
 
 __all__ = ["gru", "lstm", "rnn"]
 
-Activation: TypeAlias = Callable[[Expr], Expr]
+type Activation = Callable[[Expr], Expr]
 
 
 def rnn(

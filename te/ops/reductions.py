@@ -1,11 +1,9 @@
 """Reductions, as in NumPy. `axis` is one axis, several, or None for all of them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 from te import dtypes, functions, node, reduction
 from te.declare import Shape, as_dims, axes_for, elementwise
@@ -32,8 +30,8 @@ __all__ = [
     "sum_to_shape", "var", "vector_norm",
 ]  # fmt: skip
 
-Axes: TypeAlias = "int | Sequence[int] | None"
-Reducer: TypeAlias = Callable[[Expr, list[Axis]], Expr]
+type Axes = int | Sequence[int] | None
+type Reducer = Callable[[Expr, list[Axis]], Expr]
 
 
 def sum(x: Tensor, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> Tensor:

@@ -1,7 +1,5 @@
 """Cropping and pooling over regions of interest."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
@@ -73,7 +71,7 @@ def crop_and_resize(
     def value(r: Expr, c: Expr, *at: Expr) -> Expr:
         def read(*pixels: Expr) -> Expr:
             image = nearest_inside(images[r], x.shape[0])
-            return x[image, c, *map(nearest_inside, pixels, x.shape[2:])]
+            return x[image, c, *map(nearest_inside, pixels, x.shape[2:], strict=True)]
 
         along = [[table[r, o] for table in line] for line, o in zip(lines, at, strict=True)]
         if method == "nearest":
@@ -136,7 +134,10 @@ def roi_align(
                 for line in (rows.taps(row), columns.taps(column))
             ]
             return lambda c: combine(
-                taps, lambda *at: last[*map(nearest_inside, (images[r], *at), last.shape), c]
+                taps,
+                lambda *at: last[
+                    *map(nearest_inside, (images[r], *at), last.shape, strict=True), c
+                ],
             )
 
         spans = [line.span(is_adaptive=not ratio) for line in (rows, columns)]
@@ -178,7 +179,9 @@ def roi_pool(
 
     def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
         def pixel(v: Expr, u: Expr) -> Callable[[Expr], Expr]:
-            return lambda c: widened(last[*map(nearest_inside, (images[r], v, u), last.shape), c])
+            return lambda c: widened(
+                last[*map(nearest_inside, (images[r], v, u), last.shape, strict=True), c]
+            )
 
         spans = [span(r, 0, i), span(r, 1, j)]
         return pool_bin(p, spans, last.shape[-1], dtypes.accumulator(x.dtype), pixel, None)
@@ -217,7 +220,7 @@ def ps_roi_pool(
     def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
         def pixel(v: Expr, u: Expr) -> Callable[[Expr], Expr]:
             return lambda d: widened(
-                maps[i, j, *map(nearest_inside, (images[r], v, u), maps.shape[2:]), d]
+                maps[i, j, *map(nearest_inside, (images[r], v, u), maps.shape[2:], strict=True), d]
             )
 
         (top, bottom), (left, right) = spans = [span(r, 0, i), span(r, 1, j)]

@@ -1,7 +1,5 @@
 """Resizing, one axis at a time."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,11 +1,9 @@
 """Random numbers. Each is a function of the seed and its row-major position alone."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +26,7 @@ from te.tensor import Tensor
 
 __all__ = ["bernoulli", "dropout", "fill", "multinomial", "random_normal", "random_uniform"]
 
-Seed: TypeAlias = "int | Tensor"
+type Seed = int | Tensor
 
 _WEIGHT_SCALE = 2.0**32  # the integer weight of the likeliest class
 

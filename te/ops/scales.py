@@ -1,7 +1,5 @@
 """Scales and zero points: which one an element has, and rounding to integers with them."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from numbers import Real

@@ -1,7 +1,5 @@
 """Running totals, and selection by them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -137,7 +135,9 @@ def _sum_in_levels(x: Tensor, axis: int, exclusive: bool, reverse: bool) -> Tens
     def step(state: tuple[Expr, Expr, Expr], *at: Expr) -> tuple[Expr, ...]:
         done = x.shape[axis] - 1 - at[axis] if reverse else at[axis]
         carried = (*compensated_add(state[:2], state[2]), 0)
-        *before, recent = map(partial(te.if_then_else, done % _LEVEL < 1), carried, state)
+        *before, recent = map(
+            partial(te.if_then_else, done % _LEVEL < 1), carried, state, strict=False
+        )
         return (*before, recent + widened(x[at]))
 
     running: Tensor = te.scan(

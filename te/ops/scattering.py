@@ -1,7 +1,5 @@
 """Writing at indices that come from data."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Reductions of the rows that share an id."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Callable
 from typing import Any

@@ -1,7 +1,5 @@
 """Results whose length depends on the data. They come padded to a capacity, with a count."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Batches of sequences with their own lengths, and streams whose state goes in and comes out."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import te

@@ -1,7 +1,5 @@
 """Operators that rearrange elements."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

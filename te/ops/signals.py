@@ -1,7 +1,5 @@
 """Fourier transforms. A complex tensor has a last axis of 2: the real and the imaginary part."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from te import dtypes

@@ -1,7 +1,5 @@
 """Slicing, joining, padding and tiling."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -98,7 +96,7 @@ def dynamic_slice(
     starts, lengths = counts(name, "start", start), counts(name, "size", size)
     steps = [ONE] * len(starts) if stride is None else offsets(name, "stride", stride)
     chosen = _listed_axes(name, x, axes, start=starts, size=lengths, stride=steps)
-    runs = dict(zip(chosen, map(_Run, starts, lengths, steps), strict=True))
+    runs = dict(zip(chosen, map(_Run, starts, lengths, steps, strict=True), strict=True))
     return _sliced(name, x, runs, f"{name}: the slice leaves {x!r}")
 
 

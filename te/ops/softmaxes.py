@@ -1,7 +1,5 @@
 """Softmax and its kin, which the family of normalisation exports."""
 
-from __future__ import annotations
-
 import math
 
 from te import functions, reduction

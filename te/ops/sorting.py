@@ -1,7 +1,5 @@
 """Sorting, and the first few elements of a sort. NaN is larger than any number."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import te

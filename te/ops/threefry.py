@@ -3,13 +3,9 @@
 It needs only 32-bit additions, rotations and exclusive ors, which every vector unit has.
 """
 
-from __future__ import annotations
-
-from typing import TypeAlias
-
 from te.expr import Expr
 
-Words: TypeAlias = tuple[Expr, Expr]  # two uint32, the low one first
+type Words = tuple[Expr, Expr]  # two uint32, the low one first
 
 _ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))
 _PARITY = 0x1BD11BDA

@@ -1,7 +1,5 @@
 """Attention, and the rotation that tells it positions."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
@@ -140,7 +138,7 @@ def _shared(x: Tensor, batch: Sequence[Var], row: Expr, column: Expr) -> Expr:
             return 0 if count is ONE else Axis(axis)
         return from_index(axis.index // (axis.extent // count))
 
-    return x[*map(head, batch, x.dims), row, column]
+    return x[*map(head, batch, x.dims, strict=False), row, column]
 
 
 def _within_reach(

@@ -1,7 +1,5 @@
 """Tensors that read another at computed places, and the sizes that describe them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -69,7 +67,7 @@ def conformed(name: str, x: Tensor, dims: Sequence[Index], message: str) -> Tens
         return x
     if x.ndim != len(dims):
         raise DeclarationError(message)
-    return view(name, x, dims, list, [require(message, *map(equal, x.dims, dims))])
+    return view(name, x, dims, list, [require(message, *map(equal, x.dims, dims, strict=False))])
 
 
 def scalar(name: str, what: str, value: Any, dtype: DType) -> Expr:

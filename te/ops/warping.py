@@ -1,7 +1,5 @@
 """Sampling an image at points that are given as data."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable, Sequence
 
@@ -235,5 +233,5 @@ def _reader(x: Tensor) -> Callable[..., Expr]:
     """Reads `x` at (image, channel, *pixels), or as near to those as it has."""
     if x.dims[1].hi >= _MANY_CHANNELS:
         last = in_layout(x, "NHWC")
-        return lambda n, c, *to: last[n, *map(nearest_inside, to, x.shape[2:]), c]
-    return lambda n, c, *to: x[n, c, *map(nearest_inside, to, x.shape[2:])]
+        return lambda n, c, *to: last[n, *map(nearest_inside, to, x.shape[2:], strict=True), c]
+    return lambda n, c, *to: x[n, c, *map(nearest_inside, to, x.shape[2:], strict=True)]

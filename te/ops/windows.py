@@ -1,9 +1,6 @@
 """The sliding windows of convolution and pooling."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TypeAlias
 
 from te import functions, reduction
 from te.errors import DeclarationError
@@ -12,10 +9,10 @@ from te.index import ZERO, Index, Var, maximum, minimum
 from te.ops.options import is_listed, listed, per_axis
 from te.tensor import Tensor
 
-PerAxis: TypeAlias = "int | Sequence[int]"
-Padding: TypeAlias = "int | str | Sequence[int | Sequence[int]]"
+type PerAxis = int | Sequence[int]
+type Padding = int | str | Sequence[int | Sequence[int]]
 # The cells before and after one axis, or the name of a rule that shares them out.
-Sides: TypeAlias = "tuple[int, int] | str"
+type Sides = tuple[int, int] | str
 
 _RULES = ("same", "same_upper", "same_lower")
 

@@ -1,7 +1,5 @@
 """A library whose kernels are C: each function's source for each variant, and the threads."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple

@@ -1,13 +1,11 @@
 """`export` and `export_library`."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 
 from targets.opencl.target import OpenCL
 from te.errors import ArgumentError, SettingError
@@ -25,8 +23,8 @@ if TYPE_CHECKING:
     from schedules.schedule import Schedule
     from tensorc.tuning.winners import ScheduleFunction
 
-Scheduling: TypeAlias = "Schedule | ScheduleFunction | None"
-Declaration: TypeAlias = "tuple[Tensors, Tensors] | tuple[Tensors, Tensors, Scheduling]"
+type Scheduling = Schedule | ScheduleFunction | None
+type Declaration = tuple[Tensors, Tensors] | tuple[Tensors, Tensors, Scheduling]
 ExportTarget = str | Sequence[str] | OpenCL
 WEIGHTS = ("binary", "text")
 
@@ -91,8 +89,8 @@ def _export(
     target: ExportTarget,
     options: Options,
 ) -> Path:
-    if unknown := options.keys() - Options.__annotations__.keys():
-        known = ", ".join(Options.__annotations__)
+    if unknown := options.keys() - Options.__optional_keys__:
+        known = ", ".join(sorted(Options.__optional_keys__))
         raise ArgumentError(f"an export has no option {min(unknown)!r}; it has {known}")
     progress = options.get("progress") or (lambda _: None)
     if not callable(progress):

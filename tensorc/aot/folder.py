@@ -4,8 +4,6 @@ A new folder appears whole, by one rename. In an existing one all files are firs
 and then renamed into place: an error undoes that, and after a crash the next export completes it.
 """
 
-from __future__ import annotations
-
 import fcntl
 import hashlib
 import json
@@ -44,7 +42,7 @@ def read_manifest(folder: Path) -> dict[str, Any] | None:
     """None if the folder has none that an export wrote."""
     try:
         manifest = json.loads((folder / MANIFEST).read_bytes())
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     if not isinstance(manifest, dict) or manifest.get("format") != _FORMAT:
         return None

@@ -1,7 +1,5 @@
 """One function of a library, as its C caller sees it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The files that every export has, whatever runs its kernels."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache

@@ -1,7 +1,5 @@
 """`load`: a built export as a kernel. It calls the functions of the header, as C would."""
 
-from __future__ import annotations
-
 import ctypes
 import os
 import shlex

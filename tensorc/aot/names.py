@@ -1,7 +1,5 @@
 """Users' names in an export. Its own name must be fit for C, and all others stay mere text."""
 
-from __future__ import annotations
-
 import ctypes
 import re
 from collections.abc import Iterable

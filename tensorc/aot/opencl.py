@@ -1,7 +1,5 @@
 """A library whose kernels are OpenCL C, with tables that tell a C host how to launch them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from functools import reduce
 from pathlib import Path

@@ -3,8 +3,6 @@
 These are the conditions and formulas that a call from Python evaluates, printed as plain C99.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """What a library's functions return."""
 
-from __future__ import annotations
-
 from enum import IntEnum
 
 from te.errors import (

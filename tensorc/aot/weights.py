@@ -1,7 +1,5 @@
 """A library's constants, as one block of bytes in which equal arrays are stored once."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Arrays in .npy and .npz files, and made-up ones to time a kernel on."""
 
-from __future__ import annotations
-
 import os
 import shlex
 import zipfile

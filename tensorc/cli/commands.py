@@ -1,7 +1,5 @@
 """The commands. docs/command-line.md is their manual."""
 
-from __future__ import annotations
-
 import re
 import shlex
 import statistics

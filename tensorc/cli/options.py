@@ -1,7 +1,5 @@
 """The options that the commands share, and how any failure becomes one message."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import fields

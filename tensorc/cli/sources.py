@@ -1,7 +1,5 @@
 """What a command works on: an ONNX model, a Python function that declares tensors, or an export."""
 
-from __future__ import annotations
-
 import ast
 import sys
 import traceback
@@ -159,7 +157,7 @@ def parse_value(text: str) -> Any:
     """A Python literal, or else the text itself."""
     try:
         return ast.literal_eval(text)
-    except (SyntaxError, TypeError, ValueError):
+    except SyntaxError, TypeError, ValueError:
         return {"true": True, "false": False}.get(text, text)
 
 

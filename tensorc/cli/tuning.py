@@ -1,7 +1,5 @@
 """`tensorc tune`."""
 
-from __future__ import annotations
-
 import os
 import shlex
 from collections.abc import Sequence

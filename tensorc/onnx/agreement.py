@@ -4,8 +4,6 @@ A model may add tensors of the lengths `n` and `min(n, 512)`, or give one dimens
 Such operands take one of the extents, and each call checks that they are equal.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 from te import node as nodes

@@ -1,7 +1,5 @@
 """ONNX's Backend interface, for the devices "CPU" and "OPENCL"."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 

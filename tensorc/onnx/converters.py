@@ -1,10 +1,8 @@
 """What a converter is given, what it returns, and how it is registered."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeAlias, TypeVar
+from typing import Any, Protocol
 
 import numpy as np
 from onnx import GraphProto
@@ -20,8 +18,7 @@ from tensorc.onnx.reading import as_dtype
 
 OLDEST, NEWEST = 7, 29  # the opsets that the converters are written for
 
-Key: TypeAlias = "int | str"
-Choice = TypeVar("Choice")
+type Key = int | str
 
 
 @dataclass(frozen=True)
@@ -36,8 +33,8 @@ class Padded:
     axis: int = 0
 
 
-Results: TypeAlias = "Tensor | Padded | Sequence[Tensor | Padded | None]"
-Converter: TypeAlias = "Callable[[Node], Results]"
+type Results = Tensor | Padded | Sequence[Tensor | Padded | None]
+type Converter = Callable[[Node], Results]
 
 
 class Context(Protocol):
@@ -112,7 +109,7 @@ class Node:
             return dtypes.as_dtype(default)
         return as_dtype(self[name])
 
-    def choice(self, name: str, options: Mapping[Any, Choice]) -> Choice:
+    def choice[Choice](self, name: str, options: Mapping[Any, Choice]) -> Choice:
         """What `options` holds for the attribute's value. Any other value is refused."""
         if self[name] not in options:
             raise UnsupportedError(f"{name}={self[name]!r} is not one of {tuple(options)}")

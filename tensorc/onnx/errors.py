@@ -1,7 +1,5 @@
 """The errors of importing a model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 
 from te.errors import Error

@@ -1,7 +1,5 @@
 """Gathering what went wrong at each node of a model into one error."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from onnx import NodeProto

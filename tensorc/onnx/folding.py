@@ -4,8 +4,6 @@ Small tensors are folded by simplifying their own declarations at each position.
 arithmetic needs no second implementation, and gives what a kernel would give.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """A model's own functions."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 
 from onnx import AttributeProto, FunctionProto, ModelProto, NodeProto

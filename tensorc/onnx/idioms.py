@@ -3,8 +3,6 @@
 The spelled forms fuse as they are, but they divide each element where the operators multiply.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 

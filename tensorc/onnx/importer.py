@@ -1,7 +1,5 @@
 """Converting a model node by node, through its subgraphs and functions."""
 
-from __future__ import annotations
-
 from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace

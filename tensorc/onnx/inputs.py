@@ -1,9 +1,7 @@
 """A graph's inputs as placeholders, with their dimensions fixed or left to each call."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from onnx import GraphProto, TensorShapeProto, TypeProto, ValueInfoProto
 
@@ -15,7 +13,7 @@ from te.tensor import Tensor
 from tensorc.onnx.errors import MissingError
 from tensorc.onnx.reading import as_dtype
 
-Shapes: TypeAlias = "Mapping[str, Size | Sequence[Size]]"
+type Shapes = Mapping[str, Size | Sequence[Size]]
 
 
 def graph_inputs(graph: GraphProto) -> list[ValueInfoProto]:

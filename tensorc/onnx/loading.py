@@ -1,7 +1,5 @@
 """`load`: a model as ordinary tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The nodes that a graph's outputs need, in an order in which they can be converted."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 
 from onnx import GraphProto, NodeProto

@@ -1,12 +1,10 @@
 """From ONNX's files and messages to arrays, types and attribute values."""
 
-from __future__ import annotations
-
 import io
 import math
 import os
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import onnx
@@ -19,7 +17,7 @@ from te.dtypes import Array, DType
 from te.errors import ArgumentError
 from tensorc.onnx.errors import MissingError, ModelError
 
-Source: TypeAlias = "ModelProto | bytes | str | os.PathLike[str] | io.BufferedIOBase"
+type Source = ModelProto | bytes | str | os.PathLike[str] | io.BufferedIOBase
 
 
 def as_dtype(code: int) -> DType:

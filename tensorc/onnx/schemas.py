@@ -1,7 +1,5 @@
 """ONNX's definitions of its operators: what a node must look like, and its function body."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
@@ -29,7 +27,7 @@ def find_schema(operator: str, domain: str, opset: int) -> OpSchema:
         raise MissingError(f"opset {opset} is newer than the installed onnx package")
     try:
         schema = get_schema(operator, opset, domain)
-    except (SchemaError, TypeError):
+    except SchemaError, TypeError:
         raise MissingError("the operator is not supported") from None
     if not domain and get_schema(operator, max(opset, OLDEST)).since_version > opset:
         raise MissingError(f"opset {opset} is too old; convert the model to {OLDEST} or later")

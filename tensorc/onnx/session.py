@@ -1,10 +1,8 @@
 """Running a model on arrays, with kernels made for whatever only a call can tell."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from onnx.backend.base import BackendRep, namedtupledict
@@ -20,7 +18,7 @@ from tensorc.onnx.loading import convert
 from tensorc.onnx.reading import Reader, Source
 from tensorc.onnx.stages import parts_of
 
-Build: TypeAlias = "Callable[[list[Tensor], list[Tensor]], Callable[..., Any]]"
+type Build = Callable[[list[Tensor], list[Tensor]], Callable[..., Any]]
 
 _MOST_PLANS = 32
 _MOST_FIXED = 4096  # elements of an input that a plan is made for. A larger one is data

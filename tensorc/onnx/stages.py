@@ -4,8 +4,6 @@ A later kernel reads what an earlier one gave through a placeholder, its *stand-
 *stage* is the number of the first kernel that has all the stand-ins and sizes that it needs.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from te import dtypes, node, ops

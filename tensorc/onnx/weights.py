@@ -1,7 +1,5 @@
 """Folding a batch normalization into the weights of the layer before it."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

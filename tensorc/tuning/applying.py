@@ -1,7 +1,5 @@
 """Scheduling a program with the knobs that records give, and saying which do not apply."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 

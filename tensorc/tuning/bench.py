@@ -1,7 +1,5 @@
 """Inside a worker: compiling candidates, checking their outputs and timing them in turns."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """How long a run may take, and how many trials."""
 
-from __future__ import annotations
-
 import math
 import time
 from numbers import Real

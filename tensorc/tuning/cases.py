@@ -1,7 +1,5 @@
 """The run-time sizes and the sample inputs that a program is tuned at."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 

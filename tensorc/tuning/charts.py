@@ -1,7 +1,5 @@
 """The geometry of the report's charts. The template draws them as SVG."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import NamedTuple

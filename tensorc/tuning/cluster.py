@@ -1,7 +1,5 @@
 """Measuring on the workers of a Dask cluster. Each runs a pool of its own, so a crash spares it."""
 
-from __future__ import annotations
-
 import pickle
 import threading
 import time

@@ -1,7 +1,5 @@
 """Turning lucky trials into winners: fresh timings in turns with the default."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Sequence

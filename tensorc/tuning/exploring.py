@@ -1,7 +1,5 @@
 """The search over a whole program: who gets the next trials, and what is written of them."""
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence

@@ -4,8 +4,6 @@ A form is a table whose rows refer to earlier rows. The records' keys are hashes
 change to what is written here orphans every record.
 """
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Iterable, Sequence

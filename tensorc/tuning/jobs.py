@@ -1,7 +1,5 @@
 """What the tuner asks of those that measure, and what they answer. All of it is plain data."""
 
-from __future__ import annotations
-
 import math
 import time
 from collections.abc import Collection, Iterator, Sequence

@@ -1,7 +1,5 @@
 """The cost model: from knobs to the logarithm of a time, as a share of the default's."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A schedule as Python source that makes the same steps."""
 
-from __future__ import annotations
-
 import keyword
 import re
 from collections import Counter

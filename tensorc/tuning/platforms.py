@@ -1,7 +1,5 @@
 """What a record was measured on, and which targets it serves."""
 
-from __future__ import annotations
-
 import platform
 from dataclasses import dataclass, field, replace
 from functools import cache

@@ -1,7 +1,5 @@
 """Measuring on this machine: all workers compile, and then one times while the others rest."""
 
-from __future__ import annotations
-
 import fcntl
 import math
 import os

@@ -1,7 +1,5 @@
 """A worker process, as its parent sees it."""
 
-from __future__ import annotations
-
 import json
 import math
 import os
@@ -60,7 +58,7 @@ class Process:
             raise Failure("timeout", f"it took more than {self._timeout:.3g} s")
         try:
             answer = self.connection.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             self._errors.seek(0)
             words = self._errors.read()[-_LAST_WORDS:].decode(errors="replace").strip()
             self.stop()

@@ -1,7 +1,5 @@
 """The records file: JSON Lines that are only ever appended to. docs/tuning.md gives the format."""
 
-from __future__ import annotations
-
 import fcntl
 import json
 import math

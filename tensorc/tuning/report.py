@@ -1,7 +1,5 @@
 """The HTML report: one file, with no script and nothing to fetch."""
 
-from __future__ import annotations
-
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path

@@ -1,7 +1,5 @@
 """What `tune` returns."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -90,7 +88,7 @@ class Tuned:
         rows.append(("total", "", "", str(self.trials + self.resumed), *_figures(self)))
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         forms = [f"{side}{width}" for side, width in zip("<<>>>>>", widths, strict=True)]
-        lines = ["  ".join(map(format, row, forms)).rstrip() for row in rows]
+        lines = ["  ".join(map(format, row, forms, strict=True)).rstrip() for row in rows]
         resumed = f", after {self.resumed} earlier ones" * bool(self.resumed)
         lines.append(f"{self.trials} trials in {self.elapsed:.1f} s{resumed}, on {self.target}")
         return "\n".join([*lines, *(f"Note: {note}" for note in self.notes)])

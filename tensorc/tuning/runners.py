@@ -1,7 +1,5 @@
 """Finding those that can measure for a target."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import NamedTuple
 

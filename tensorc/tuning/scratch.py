@@ -1,7 +1,5 @@
 """Made-up arrays to run candidates on, and the independent result that they must match."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator, Sequence
 

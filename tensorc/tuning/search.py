@@ -1,7 +1,5 @@
 """Choosing what to measure next."""
 
-from __future__ import annotations
-
 import math
 from collections import Counter
 from collections.abc import Iterator, Sequence

@@ -1,7 +1,5 @@
 """Search spaces. A point is found by running a schedule function, which asks for its knobs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from random import Random

@@ -1,7 +1,5 @@
 """A program as the tuner sees it: one task for each distinct kernel."""
 
-from __future__ import annotations
-
 import math
 import uuid
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """`tune`: survey, search, confirm, record."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """The confirmed winners among some records."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, NamedTuple

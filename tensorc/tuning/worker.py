@@ -1,7 +1,5 @@
 """A worker process. It answers one request at a time, and dies with its parent."""
 
-from __future__ import annotations
-
 import gc
 import json
 import os

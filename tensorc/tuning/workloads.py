@@ -1,7 +1,5 @@
 """Workloads: the kernels of a program, each cut out with all that its schedule depends on."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -9,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from schedules import winograd as winograd_form
+from schedules import convolutions
 from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import schedule_kernel
@@ -82,7 +80,7 @@ def cut_kernel(groups: Sequence[Group], machine: Machine, winograd: bool) -> Cut
         [(row, order) for row, order in orders if order != sorted(order)],
         [(writer.number(x), [*map(writer.index, whole.dims)]) for x, whole in wholes.items()],
         is_free=not result.is_pinned,
-        winograd=bool(winograd and not machine.is_gpu and anchor and winograd_form.match(anchor)),
+        winograd=bool(winograd and not machine.is_gpu and anchor and convolutions.match(anchor)),
     )
     return Cut(workload, writer)
 

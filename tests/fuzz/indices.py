@@ -93,7 +93,9 @@ _OPERATORS = {
 
 def combine(symbol, a, b):
     on_indices, on_integers = _OPERATORS[symbol]
-    return Sample(on_indices(a.index, b.index), list(map(on_integers, a.values, b.values)))
+    return Sample(
+        on_indices(a.index, b.index), list(map(on_integers, a.values, b.values, strict=True))
+    )
 
 
 nests = st.integers(0, 2**32).map(lambda seed: Nest(Random(seed))).filter(lambda x: x.points)

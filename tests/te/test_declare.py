@@ -94,3 +94,10 @@ def test_a_guarded_read_under_many_conditions():
 def test_negating_a_long_disjunction():
     y = te.compute(4, lambda i: ~te.any(*(x[i] == 2 * step for step in range(2000))))
     assert te.evaluate(x, y, X).tolist() == [False, True, False, True]
+
+
+def test_a_formula_may_be_annotated_with_names_that_only_a_type_checker_has():
+    def formula(row: Unknown) -> Unknown:  # noqa: F821
+        return row * 2
+
+    assert te.evaluate([], te.compute(3, formula)).tolist() == [0, 2, 4]

@@ -41,7 +41,7 @@ def run(function, *operands):
 def assert_like_numpy(ours, numpys, *operands):
     try:
         expected = numpys(*operands)
-    except (TypeError, OverflowError):
+    except TypeError, OverflowError:
         with pytest.raises(Error):
             run(ours, *operands)
     else:

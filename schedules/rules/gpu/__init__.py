@@ -4,8 +4,6 @@ Neighbouring work-items read neighbouring addresses, what a group reuses is stag
 and what a work-item reuses stays in its registers.
 """
 
-from __future__ import annotations
-
 from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules.fusion import Group

@@ -1,7 +1,5 @@
 """The block of a product that one work-group computes, and each work-item's tile of it."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from typing import NamedTuple

@@ -6,8 +6,6 @@ are a group's width apart, so that neighbouring work-items touch neighbouring ad
 operands lie side by side in local memory, so that one load fetches several.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Stages with no reduction, on a GPU: neighbouring work-items take neighbouring elements."""
 
-from __future__ import annotations
-
 from schedules.knobs import Knobs
 from schedules.machine import Machine
 from schedules.rules import analysis

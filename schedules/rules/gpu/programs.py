@@ -1,7 +1,5 @@
 """Scans, scatters and programs on a GPU: a work-item for each point of their independent axes."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from schedules.knobs import Knobs

@@ -4,8 +4,6 @@ Along contiguous rows, a work-group shares each row and merges its partial resul
 Otherwise each work-item has a result of its own, and neighbours read neighbouring columns.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from schedules.knobs import Knobs

@@ -1,7 +1,5 @@
 """Short sequences of primitives that the GPU rules share."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Constants, shapes as values, casts and branches."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Non-maximum suppression."""
 
-from __future__ import annotations
-
 import te
 from te import ops
 from te.expr import Expr

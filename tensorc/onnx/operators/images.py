@@ -1,7 +1,5 @@
 """Resizing, warping and regions."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from te import ops

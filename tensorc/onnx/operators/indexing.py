@@ -1,7 +1,5 @@
 """Gathers, scatters and one-hot encoding."""
 
-from __future__ import annotations
-
 from contextlib import suppress
 
 import te

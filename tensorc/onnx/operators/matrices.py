@@ -1,7 +1,5 @@
 """Determinants and linear attention."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from te.ops import reshape

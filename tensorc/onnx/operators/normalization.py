@@ -1,7 +1,5 @@
 """Softmax and normalisation. Statistics are at least float32, whatever `stash_type` says."""
 
-from __future__ import annotations
-
 from te import ops
 from te.ops.common import check_axis
 from te.tensor import Tensor

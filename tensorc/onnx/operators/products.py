@@ -1,7 +1,5 @@
 """Matrix products, and the layers of a transformer."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 

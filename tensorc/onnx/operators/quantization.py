@@ -1,7 +1,5 @@
 """Quantization, and products of 8-bit integers."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from te import dtypes, ops

@@ -1,7 +1,5 @@
 """Random operators. A kernel is a pure function, so every run of a model draws the same numbers."""
 
-from __future__ import annotations
-
 import secrets
 
 import numpy as np

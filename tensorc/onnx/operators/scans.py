@@ -1,7 +1,5 @@
 """Running totals, selection and sorting."""
 
-from __future__ import annotations
-
 from te import ops
 from te.tensor import Tensor
 from tensorc.onnx.converters import Node, Padded, Results, converter

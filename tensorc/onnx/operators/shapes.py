@@ -1,7 +1,5 @@
 """Making, rearranging, slicing and joining tensors."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -115,7 +113,7 @@ def _expand(node: Node) -> Tensor:
         is_decided = isinstance(have, int) and have != 1 and not isinstance(want, int)
         return have if is_decided or want == 1 else want
 
-    return ops.broadcast_to(x, list(map(extent, own, wanted)))
+    return ops.broadcast_to(x, list(map(extent, own, wanted, strict=False)))
 
 
 @converter("Tile")

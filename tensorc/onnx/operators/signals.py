@@ -1,7 +1,5 @@
 """Fourier transforms and mel filters. The windows are left to their function bodies."""
 
-from __future__ import annotations
-
 import numpy as np
 
 import te

@@ -1,7 +1,5 @@
 """Convolution, pooling and patches."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from te import ops

@@ -171,7 +171,7 @@ row(
     "odla",
     "odla_GatherND",
     "gather_nd(input, indices, batch_dims=num_batch_dims)",
-    lambda input, indices: np.stack(list(map(at, input, indices))),
+    lambda input, indices: np.stack(list(map(at, input, indices, strict=True))),
     input=data(3, 5, 7),
     indices=ids(5, 3, 4, 1),
     num_batch_dims=1,

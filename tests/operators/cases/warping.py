@@ -32,7 +32,7 @@ def at_point(image, point, method="linear", padding="zeros", align_corners=False
         return [(i, w) for i, w in found if i is not None]
 
     total = np.zeros(len(image))
-    for corner in itertools.product(*map(taps, point, image.shape[1:])):
+    for corner in itertools.product(*map(taps, point, image.shape[1:], strict=True)):
         pixels, weights = zip(*corner, strict=True)
         total += math.prod(weights) * image[:, *pixels]
     return total

@@ -35,7 +35,7 @@ def direct(x, w, stride=1, dilation=1, groups=1, padding=1):
     spare = x.shape[2:] - (np.array(w.shape[2:]) - 1) * dilation
     total = 0
     for tap in np.ndindex(w.shape[2:]):
-        cells = x[:, :, *map(slice, tap * dilation, tap * dilation + spare, stride)]
+        cells = x[:, :, *map(slice, tap * dilation, tap * dilation + spare, stride, strict=True)]
         grouped = cells.reshape(len(x), groups, w.shape[1], *cells.shape[2:])
         factors = w[:, :, *tap].reshape(groups, -1, w.shape[1])
         with np.errstate(invalid="ignore"):
