@@ -143,7 +143,7 @@ def _parse(data: dict[str, Any]) -> Record:
     """Fields that this release does not know are left out."""
     given = _typed(data["target"], dict, "target")
     known = (x for x in fields(Platform) if x.name in given or not isinstance(x.default, str))
-    kinds = {x.name: int if x.type == "int" else str for x in known}
+    kinds = {x.name: int if x.type is int else str for x in known}
     target = Platform(**{name: _typed(given[name], kind, name) for name, kind in kinds.items()})
     caches_fit = target.l1_bytes in _CACHE_BYTES and target.l2_bytes in _CACHE_BYTES
     if not caches_fit or not all(0 < n <= MAX_THREADS for n in (target.cores, target.threads)):
