@@ -136,7 +136,7 @@ def roi_align(
             return lambda c: combine(
                 taps,
                 lambda *at: last[
-                    *map(nearest_inside, (images[r], *at), last.shape, strict=True), c
+                    *map(nearest_inside, (images[r], *at), last.shape[:3], strict=True), c
                 ],
             )
 
@@ -180,7 +180,7 @@ def roi_pool(
     def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
         def pixel(v: Expr, u: Expr) -> Callable[[Expr], Expr]:
             return lambda c: widened(
-                last[*map(nearest_inside, (images[r], v, u), last.shape, strict=True), c]
+                last[*map(nearest_inside, (images[r], v, u), last.shape[:3], strict=True), c]
             )
 
         spans = [span(r, 0, i), span(r, 1, j)]
@@ -220,7 +220,7 @@ def ps_roi_pool(
     def body(p: Body, r: Expr, i: Expr, j: Expr) -> Array:
         def pixel(v: Expr, u: Expr) -> Callable[[Expr], Expr]:
             return lambda d: widened(
-                maps[i, j, *map(nearest_inside, (images[r], v, u), maps.shape[2:], strict=True), d]
+                maps[i, j, *map(nearest_inside, (images[r], v, u), maps.shape[2:5], strict=True), d]
             )
 
         (top, bottom), (left, right) = spans = [span(r, 0, i), span(r, 1, j)]
