@@ -29,7 +29,7 @@ from te.node import Node
 
 # Cycles for each element.
 COPY, _TRANSPOSE, _GATHER = 0.25, 0.45, 1.2
-_FETCH = 0.3  # more, to copy one that is not in the second cache
+_DISTANT = 2.2  # times as many
 _REREAD = 0.08  # of an operand that a task fetches from the last cache, mostly while it multiplies
 
 _TASK_CYCLES = 100  # to start one
@@ -138,10 +138,14 @@ def _plan(
     )
     is_reread = is_small or bool(forms.windows(panel, anchor.reducing))
     is_swept = not (packs or is_reread) and is_crowded and depth > 2 * _SWEPT_TERMS
+
+    def moving(count: int, each: float) -> float:
+        """Cycles for each of so many elements. Those beyond the second cache take longer."""
+        return each * (_DISTANT if count * itemsize > machine.l2_bytes else 1)
+
     pack = 0.0
     if packs and not is_folded:
-        is_distant = depth * width * itemsize > machine.l2_bytes
-        pack = _copy_cost(source, columns[-1], terms) + _FETCH * is_distant
+        pack = moving(depth * width, _copy_cost(source, columns[-1], terms))
 
     # A window reads each cache line of its rows for several taps. Otherwise a row that runs
     # across the lines would fetch a whole one for every term.
@@ -154,10 +158,11 @@ def _plan(
     )
     fixed = 0.0
     if (copies_rows or (is_across and not is_window)) and not has_constant_rows:
-        fixed += height * depth * _copy_cost(row_source, terms[-1], rows)
+        fixed += height * depth * moving(height * depth, _copy_cost(row_source, terms[-1], rows))
     transposes = stored.stride(columns[-1]) != 1
     if transposes and result.is_pinned:
-        fixed += height * width * (_TRANSPOSE if stored.stride(rows[-1]) == 1 else _GATHER)
+        each = _TRANSPOSE if stored.stride(rows[-1]) == 1 else _GATHER
+        fixed += height * width * moving(height * width, each)
     elif has_constant_rows and not (is_folded or result.is_pinned):
         # The next layer runs best along the channels, and would have to turn this one's result.
         fixed += height * width * _GATHER

@@ -21,7 +21,8 @@ from te.node import Node, Op
 _CHAINS = 4  # scans that run side by side, since each step waits for the one before
 _SCALAR_STRIP = 64  # columns whose rows then stay in cache
 _VECTORS = 2  # in each turn of the loop along a strip
-_STRIP_BYTES = 4096  # at least, for each thread, unless memory is slower still
+_STRIP_BYTES = 8192  # at least, for each thread, unless memory is slower still
+_CACHES = 12  # second caches' worth of bytes, beyond which it is
 _MAX_SQUARE = 8  # rows; more fit no register file beside the state
 _MAX_UNROLLED_NODES = 64
 _MANY_SQUARES = 4  # along an axis, beside which a partial one costs little
@@ -65,8 +66,8 @@ def _in_strips(
     cycles /= 1 if is_gathered else lanes
     pieces = min(pieces_of_each(outer, cycles, machine), machine.cores)
     if not is_gathered:  # a core's prefetcher would take the next strip from the core writing it
-        is_cached = analysis.size_in_bytes(stage.tensor) <= machine.l2_bytes // 2
-        narrowest = _STRIP_BYTES if is_cached else _STRIP_BYTES // 8
+        is_cached = analysis.size_in_bytes(stage.tensor) <= _CACHES * machine.l2_bytes
+        narrowest = _STRIP_BYTES if is_cached else _STRIP_BYTES // 4
         pieces = min(pieces, max(length(last) * itemsize // narrowest, 1))
     widest = _SCALAR_STRIP if is_gathered else machine.l1_bytes // 2 // itemsize
     limit = knobs.size("strip", min(widest, round_up(ceil_div(length(last), pieces), 2 * lanes)))

@@ -20,7 +20,10 @@ from te.node import Node
 
 # In the time of one tap on a vector that is read plainly.
 _STRIDED_TAP = 3
+_TAP_IN_ROW = 0.7  # which shares its weight with the whole tile
 _TURN = 3  # to transpose a vector
+
+_MANY_TAPS = 80
 
 
 class Form(NamedTuple):
@@ -49,8 +52,9 @@ def prepare(anchor: Stage, result: Stage, machine: Machine, knobs: Knobs) -> For
     elif _lies_across_the_lanes(anchor, dims[-1]):
         copies.append(_copy_turned(anchor, anchor.axes[dims[-1]]))
     partials, operand = _try_separating(anchor, dims, knobs), sliding_operand(anchor)
-    # Conditions cost little beside weights, or where they hold for a whole vector.
-    is_worth_padding = dims[-1] in places and not forms.factors(anchor.body)
+    # Conditions cost little beside a few weights, or where they hold for a whole vector.
+    has_few_weights = forms.factors(anchor.body) and length(*anchor.reduce_axes) < _MANY_TAPS
+    is_worth_padding = dims[-1] in places and not has_few_weights
     if operand and not is_plain(operand) and knobs.flag("pads", is_worth_padding):
         copies += filter(None, [copy_padded(anchor, operand)])
     _lay_weights_along(anchor, anchor.axes[dims[-1]], machine)
@@ -84,7 +88,7 @@ def _channel_to_turn(stage: Stage, dims: Sequence[int], lanes: int, knobs: Knobs
         return None
 
     taps, inputs = length(*stage.reduce_axes), analysis.size(load.attr) / length(*stage.axes)
-    tap = _STRIDED_TAP if windows[dims[-1]].stride > 1 else 1
+    tap = _STRIDED_TAP if windows[dims[-1]].stride > 1 else _TAP_IN_ROW
     along = waste(row, lanes) * taps * tap
     across = waste(channels, lanes) * (taps + (inputs + 1) * _TURN)
     is_better = across < along and bool(forms.factors(stage.body))

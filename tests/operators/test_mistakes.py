@@ -1,12 +1,12 @@
 """Every operator, with one argument of a good call replaced by a typical mistake."""
 
-import inspect
 import re
 
 import numpy as np
 import pytest
 
 import tensorc
+from te.usage import signature_of
 from tensorc import ops, te
 from tests.operators.table import all_cases
 
@@ -31,7 +31,7 @@ def good_call(name, monkeypatch):
     operator, calls = getattr(ops, name), []
 
     def record(*arguments, **keywords):
-        calls.append(inspect.signature(operator).bind(*arguments, **keywords))
+        calls.append(signature_of(operator).bind(*arguments, **keywords))
         return operator(*arguments, **keywords)
 
     with monkeypatch.context() as patch:
