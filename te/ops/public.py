@@ -28,13 +28,10 @@ _KINDS: dict[str, tuple[str, Callable[[Any], bool]]] = {
 
 def public(operator: Callable[..., Any]) -> Callable[..., Any]:
     """`operator`, with its options held to their annotations and its name in every refusal."""
-    name, parameters = operator.__name__, signature_of(operator).parameters
-    positional = [what for what, p in parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
-    kinds = {what: str(p.annotation).split(" | ") for what, p in parameters.items()}
-    options = {what: own for what, own in kinds.items() if _KINDS.keys() >= set(own)}
-    declare = explained(operator)
+    name, declare = operator.__name__, explained(operator)
 
     def checked(what: str, given: Any) -> Any:
+        _, options = _parameters(operator)
         if what not in options:
             return given
         value = _plain(given)
@@ -45,6 +42,7 @@ def public(operator: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(operator)
     def call(*arguments: Any, **keywords: Any) -> Any:
+        positional, _ = _parameters(operator)
         leading = [
             *map(checked, positional, arguments, strict=False),
             *arguments[len(positional) :],
@@ -59,6 +57,15 @@ def public(operator: Callable[..., Any]) -> Callable[..., Any]:
             raise
 
     return call
+
+
+@functools.cache
+def _parameters(operator: Callable[..., Any]) -> tuple[list[str], dict[str, list[str]]]:
+    """The positional ones, and the kinds of each option. Reading all would slow the import."""
+    parameters = signature_of(operator).parameters
+    positional = [what for what, p in parameters.items() if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    kinds = {what: str(p.annotation).split(" | ") for what, p in parameters.items()}
+    return positional, {what: own for what, own in kinds.items() if _KINDS.keys() >= set(own)}
 
 
 def _plain(value: Any) -> Any:
