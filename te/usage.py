@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from annotationlib import Format
+from annotationlib import Format, get_annotations
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, cast
 
@@ -59,6 +59,12 @@ def explained[Function: Callable[..., Any]](
             raise
 
     return cast(Function, call)
+
+
+def annotated_in_text[Function: Callable[..., Any]](function: Function) -> Function:
+    """Lets `inspect.signature` take a function that names what only type checks import."""
+    function.__annotations__ = get_annotations(function, format=Format.STRING)
+    return function
 
 
 def signature_of(function: Callable[..., Any]) -> inspect.Signature:

@@ -27,7 +27,7 @@ from te.errors import GroupSizeError, SettingError
 from te.interface import Interface
 from te.signature import Signature, shape_of
 from te.tensor import Constant, Tensor
-from te.usage import explained
+from te.usage import annotated_in_text, explained
 from tensorc.packages import PACKAGES, ROOT
 from tensorc.recipes import Recipe
 
@@ -59,6 +59,7 @@ class Entry(TypedDict):
 
 
 @explained
+@annotated_in_text
 def build(
     inputs: Tensors,
     outputs: Tensors,
@@ -98,6 +99,7 @@ def emit(signature: Signature, machine: Machine, recipe: Recipe) -> tuple[Compil
     return entry["main"]["compiled"], _all_constants(signature, entry, text.host)
 
 
+@annotated_in_text
 def default_schedule(
     outputs: Tensors,
     target: str | OpenCL = "c",

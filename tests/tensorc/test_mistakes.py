@@ -4,6 +4,7 @@ Each row is a mistake, and the parts of its message: what it concerns, and what 
 """
 
 import importlib
+import inspect
 import math
 import shlex
 import sys
@@ -243,6 +244,14 @@ def test_a_missing_extra_says_which_to_install(package, call, extra, names, tmp_
     with pytest.raises(tensorc.Error, match=rf'pip install "\.\[{extra}\]"') as refusal:
         eval(call, names | {"importlib": importlib})
     assert isinstance(refusal.value, ImportError)
+
+
+@pytest.mark.parametrize("module", [tensorc, te, ops, tensorc.onnx])
+def test_other_tools_can_read_the_signature_of_every_function(module):
+    for name in module.__all__:
+        if inspect.isfunction(function := getattr(module, name)):
+            assert str(inspect.signature(function)).startswith("(")
+    assert [*inspect.signature(tensorc.build).parameters][:3] == ["inputs", "outputs", "target"]
 
 
 def test_numpys_scalars_and_sizes_in_numpy_are_no_mistake():
