@@ -183,7 +183,10 @@ def _plan(
     else:
         blocks = _choose_blocks(work, is_batch, machine, knobs)
     is_forced = transposes and result.is_pinned
-    panels_first = is_forced or knobs.flag("panels_first", blocks.height <= _FEW_ROWS)
+    # Weights then arrive at an even pace, which is worth keeping more rows in cache for.
+    fits = blocks.height * depth * itemsize <= machine.l2_bytes // 2 and blocks.height <= depth
+    is_few = blocks.height <= _FEW_ROWS or (is_folded and fits)
+    panels_first = is_forced or knobs.flag("panels_first", is_few)
     may_stream = may_stream and not (panels_first or blocks.depth)
     streams_rows = may_stream and knobs.flag("prefetches_next_rows", is_far)
     return Plan(
@@ -257,7 +260,10 @@ def _choose_blocks(work: _Work, is_batch: bool, machine: Machine, knobs: Knobs) 
         depth = None if chosen == work.terms else chosen
     # A short sum waits on the writing of its result, which is quickest in long rows.
     limit = max(MAX_WIDTH, machine.l1_bytes // work.itemsize // work.terms)
-    widest = even_factor(work.columns, min(room // (depth or work.terms), limit), tile.columns)
+    fitting = room // (depth or work.terms)
+    if not depth:  # another thread of the core may have half of the cache
+        fitting = min(fitting, max(fitting // 2, _FEW_TILES * tile.columns))
+    widest = even_factor(work.columns, min(fitting, limit), tile.columns)
     cycles = tile.cycles * work.terms * work.batch
     cores = machine.cores if is_worth_threads(cycles, machine) else 1
     most = task_count(cycles, machine)

@@ -78,9 +78,7 @@ def _specialize(group: Group) -> list[Group]:
     ]
     if len(terms := without_units(anchor.reduce_axes)) == 1:
         limits.append((terms[0], LONGEST_PLAIN_SUM))
-    schedule, tensors = anchor.schedule, [stage.tensor for stage in reversed(group.stages)]
-    copies = [schedule.specialize(tensors, x, limit) for x, limit in limits if not is_fixed(x)]
-    return [Group.of(*(schedule[tensor] for tensor in reversed(copy))) for copy in copies]
+    return [group.specialized(axis, limit) for axis, limit in limits if not is_fixed(axis)]
 
 
 def _schedule(
@@ -151,10 +149,12 @@ def _tile(
     tall, wide = length(row_blocks, rows), length(column_blocks, columns)
     is_tall = tall > wide or tall > _SHORT * length(*worker.reduce_axes)
     if worker is result:
-        inner = _multiply(worker, batch, [row_blocks, rows], [column_blocks, columns], plan, knobs)
+        inner = _multiply(
+            worker, batch, [row_blocks, rows], [column_blocks, columns], plan, machine, knobs
+        )
     else:
         *own_batch, own_rows, own_columns = worker.axes
-        inner = _multiply(worker, own_batch, [own_rows], [own_columns], plan, knobs)
+        inner = _multiply(worker, own_batch, [own_rows], [own_columns], plan, machine, knobs)
     packed = inner.packed
 
     # Neighbouring tasks go to one thread, so what is largest is what is divided.
@@ -210,7 +210,13 @@ class _Inner(NamedTuple):
 
 
 def _multiply(
-    stage: Stage, batch: list[Axis], rows: list[Axis], columns: list[Axis], plan: Plan, knobs: Knobs
+    stage: Stage,
+    batch: list[Axis],
+    rows: list[Axis],
+    columns: list[Axis],
+    plan: Plan,
+    machine: Machine,
+    knobs: Knobs,
 ) -> _Inner:
     """Cut the last of `rows` and of `columns` into register tiles, and pack operands for them."""
     row_operand = 1 - plan.panel_operand
@@ -232,7 +238,7 @@ def _multiply(
         outer = [*parts, depth, *grid]
         if packed and packed.is_constant and plan.panels_first:  # so each is read in one stream
             outer, grid = [panels, *parts, depth, tiles], [depth, tiles]
-    term = sum_in_registers(stage, outer, terms, tile_rows, tile_columns, knobs)
+    term = sum_in_registers(stage, outer, terms, tile_rows, tile_columns, machine, knobs)
     return _Inner(packed, packed_rows, depth, term, grid)
 
 

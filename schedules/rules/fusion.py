@@ -8,6 +8,7 @@ from schedules.rules.analysis import is_constant
 from schedules.schedule import Schedule
 from schedules.stage import Stage
 from te import node
+from te.expr import Axis
 from te.index import Var
 from te.node import Node, Op
 
@@ -29,6 +30,14 @@ class Group:
     @property
     def stages(self) -> list[Stage]:
         return [self.result, *self.members]
+
+    def specialized(self, axis: Axis, at_most: int) -> Group:
+        """A copy that runs instead when `axis` is at most so long."""
+        schedule, tensors = self.result.schedule, [x.tensor for x in reversed(self.stages)]
+        copies = schedule.specialize(tensors, axis, at_most)
+        result, *members = (schedule[tensor] for tensor in reversed(copies))
+        twins = dict(zip(self.result.axis_vars, result.axis_vars, strict=True))
+        return Group(result, members, [twins[axis] for axis in self.shared])
 
     @property
     def anchor(self) -> Stage | None:

@@ -19,7 +19,7 @@ from schedules.rules.analysis import (
 from schedules.rules.fusion import Group
 from schedules.rules.maps import schedule_inner_map, schedule_map
 from schedules.rules.reductions import ROWS, row_loop, schedule_inner_reduction
-from schedules.rules.rounding import limit_merged_rounding, with_nominal_cores
+from schedules.rules.rounding import LONGEST_PLAIN_SUM, limit_merged_rounding, with_nominal_cores
 from schedules.rules.steps import arrange, in_parallel, merge_contiguous, pieces_of_each
 from schedules.stage import Stage
 from te import node
@@ -33,11 +33,18 @@ _ENOUGH_BLOCKS = 8
 _LARGEST_BLOCK = 2**18  # bytes
 _CHUNK = 2**15  # terms of a long reduction in each task
 _CHUNK_ROWS = 128  # or at least this many rows, where it runs down the columns
+_SHORT_ROW, _MANY_ROWS = 16, 256
 _MIN_STRIP = 2048  # bytes of each row that a task should read in one go
 
 
 def schedule_rows(group: Group, machine: Machine, knobs: Knobs) -> None:
     anchor = group.anchor
+    if (terms := _open_row(group, machine)) is not None:
+        # The levels of a float sum that may be of any length cost more than a short row does.
+        sums = any(x.is_reduction and x.body.attr.reducer.is_float_sum for x in group.stages)
+        copies = [group.specialized(terms, x) for x in (_SHORT_ROW, LONGEST_PLAIN_SUM)[: 1 + sums]]
+        for place, copy in enumerate(copies):
+            schedule_blocks(copy, machine, knobs.within(f"short{place}"))
     if not anchor and _is_better_apart(group):
         for place, stage in enumerate(reversed(group.stages)):
             own = knobs.within(f"kernel{place}")
@@ -51,6 +58,17 @@ def schedule_rows(group: Group, machine: Machine, knobs: Knobs) -> None:
         limit_merged_rounding(partials, anchor)
     else:
         schedule_blocks(group, machine, knobs)
+
+
+def _open_row(group: Group, machine: Machine) -> Axis | None:
+    """The terms of many rows of run-time length, which may be too few to fill a vector."""
+    stage = _main_stage(group)
+    terms, walks = without_units(stage.reduce_axes), analysis.reads(stage)
+    is_specialized = group.result.variant_of or group.result.variants
+    if len(terms) != 1 or is_fixed(*terms) or not walks or is_specialized:
+        return None
+    is_many = length(*filter(walks[0].uses, stage.axes)) >= _MANY_ROWS
+    return terms[0] if is_many and row_loop(stage, machine) is not None else None
 
 
 def _is_better_apart(group: Group) -> bool:

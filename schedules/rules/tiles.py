@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from schedules.knobs import Knobs
 from schedules.machine import Machine
-from schedules.rules.analysis import ceil_div, estimate, is_fixed, length, size_in_bytes
+from schedules.rules.analysis import ceil_div, estimate, is_fixed, lanes, length, size_in_bytes
 from schedules.rules.rounding import limit_rounding
 from schedules.rules.steps import arrange
 from schedules.stage import Stage
+from te import dtypes
 from te.expr import Axis
 from te.tensor import Tensor
 
@@ -16,6 +17,7 @@ _LATENCY = 4  # cycles of a multiply-add; two start in each cycle, and so do two
 _MAX_ROWS = 8  # rows a power of two apart share a set of the first cache, which has no more ways
 _EASY_ROWS = 6  # leave some of those ways to the panel
 _MAX_VECTORS = 4
+_LONG_SUM = 32  # terms, from which it pays to take two in each turn of the loop
 _PREFETCH_BYTES = 2560
 
 
@@ -64,6 +66,7 @@ def choose_tile(
 
 def _step_cycles(rows: int, vectors: int) -> float:
     busy = max(rows * vectors / 2, (rows + vectors) / 2, _LATENCY + 0.5)
+    busy += 0.3 * (rows * vectors < 3 * _LATENCY)  # it has no slack for a load that is late
     # Among tiles that keep the multipliers busy, the one that loads least from the panel wins.
     return busy + 0.15 * vectors + 0.03 * rows + 0.1 * max(rows - _EASY_ROWS, 0)
 
@@ -74,16 +77,22 @@ def sum_in_registers(
     terms: Sequence[Axis],
     rows: Axis,
     columns: Axis,
+    machine: Machine,
     knobs: Knobs,
 ) -> Axis | None:
     """Inside `outer`, run the reduce loops `terms` around an unrolled and vectorized tile.
 
-    Returns the innermost reduce loop. Short ones stay rolled too by default: unrolled, neighbouring
+    Returns the innermost reduce loop. Short ones stay rolled by default: unrolled, neighbouring
     taps would share loaded values, and hold them in registers that the tile needs.
     """
+    vectors = ceil_div(length(columns), lanes(stage, machine))
+    # With fewer to spare, the compiler spills when it interleaves two steps.
+    has_room = (length(rows) + 1) * vectors + 2 <= machine.registers and machine.has_vectors
+    is_long = is_fixed(*terms) and length(*terms[-1:]) >= _LONG_SUM
+    usual = 2 if has_room and is_long and dtypes.is_float(stage.tensor.dtype) else 1
     levels = limit_rounding(stage, terms, [loop for loop in outer if loop.var in stage.reducing])
     steps = list[Axis]()
-    if levels and (count := knobs.choose("unrolled_terms", (1, 2, 4))) > 1:
+    if levels and (count := knobs.choose("unrolled_terms", (1, 2, 4), usual)) > 1:
         levels[-1], *steps = stage.split(levels[-1], count)
         stage.unroll(*steps)
     arrange(stage, [*outer, *levels, *steps, rows, columns])

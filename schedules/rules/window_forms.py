@@ -21,7 +21,7 @@ from te.node import Node
 # In the time of one tap on a vector that is read plainly.
 _STRIDED_TAP = 3
 _TAP_IN_ROW = 0.7  # which shares its weight with the whole tile
-_TURN = 3  # to transpose a vector
+_TURN = 5  # to transpose a vector
 
 _MANY_TAPS = 80
 

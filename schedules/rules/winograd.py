@@ -170,7 +170,9 @@ class _Nest:
         weight.compute_inline()
         schedule_map(taps, machine)
         schedule_map(product.schedule[packed], machine)
-        innermost = sum_in_registers(product, [*outer, panels, tiles], terms, rows, columns, knobs)
+        innermost = sum_in_registers(
+            product, [*outer, panels, tiles], terms, rows, columns, machine, knobs
+        )
         prefetch_panels(product, packed, innermost, machine, knobs, Reuse(panels, tiles))
         if not self.plan.is_banded:
             in_parallel(product, [u, v], self.plan.cycles, machine)

@@ -74,3 +74,14 @@ def test_blocks_of_a_row_are_reduced_as_rows_are(size):
     kernel = tensorc.build([x], te.compute((9, 37), lambda i, b: te.max(x[i, b * size + j], j)))
     assert len(kernel.source.splitlines()) < 1000
     np.testing.assert_array_equal(kernel(values), values[:, :-3].reshape(9, 37, size).max(2))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "float16"])
+def test_rows_of_run_time_length_are_right_on_either_side_of_each_form(dtype):
+    x = te.placeholder((te.var("rows"), te.var("columns")), dtype)
+    kernel = tensorc.build([x], [ops.max(x, 1), ops.sum(x, 1, dtype="float32")])
+    for columns in (*range(1, 68), 4096, 4097):
+        data = np.random.default_rng(columns).integers(-128, 128, (11, columns)).astype(dtype)
+        peaks, sums = kernel(data)
+        np.testing.assert_array_equal(peaks, data.max(1))
+        np.testing.assert_array_equal(sums, data.astype("int64").sum(1))

@@ -194,3 +194,12 @@ def test_what_is_declared_twice_is_computed_once():
     p, q = (np.random.default_rng(0).integers(-9, 9, x.shape, "int32") for x in (a, b))
     expected = abs(p @ q) @ q - abs(p @ q) @ q.T + p @ q.T
     assert np.array_equal(tensorc.build([a, b], y, schedule=schedule)(p, q), expected)
+
+
+@pytest.mark.parametrize(("columns", "is_along_terms"), [(9, True), (8, False), (16, False)])
+def test_a_narrow_product_runs_along_its_terms_if_its_columns_would_waste_lanes(
+    columns, is_along_terms
+):
+    c = te.placeholder((1000, 700)) @ te.placeholder((700, columns))
+    stage = scheduled(c, MACHINE)[c]
+    assert (stage.loops[-1].var in stage.reducing) == is_along_terms
