@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 # The slow tests lie close together, so an idle worker must be able to take another's.
 PYTEST = $(BIN)/python -m pytest -n auto --dist worksteal
+# A kernel that hangs then fails its test, and shows where.
+NO_HANGS = -o faulthandler_timeout=240 -o faulthandler_exit_on_timeout=true
 ARGS ?=
 ROUTES ?=
 
@@ -13,7 +15,7 @@ demo: $(VENV)/installed-pocl
 	$(BIN)/python examples/demo.py
 
 test: $(VENV)/installed-test
-	$(PYTEST) -m "not system_tools" $(ARGS)
+	$(PYTEST) $(NO_HANGS) -m "not system_tools" $(ARGS)
 
 # The tests that need Clang, qemu and the other tools that .ci/run installs.
 test-system: $(VENV)/installed-test

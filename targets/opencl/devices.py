@@ -25,6 +25,9 @@ _INSTALL = (
 )
 _PROCESS = os.getpid()  # this module is imported when OpenCL is first used
 _STARTING = threading.RLock()
+# PoCL 7.2 otherwise puts barriers of its own into every loop, and then miscompiles some loops that
+# lie under a condition. It reads this whenever a kernel first runs, so the setting has to stay.
+os.environ.setdefault("POCL_FORCE_PARALLEL_OUTER_LOOP", "0")
 
 
 def check_process() -> None:

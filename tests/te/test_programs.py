@@ -151,6 +151,23 @@ def test_loops_whose_bounds_are_other_loops(build):
     assert (build([x], te.program((), body))(a) == 2 * (a[::-1].cumsum()[::-1] - a)).all()
 
 
+def test_a_loop_after_a_condition_on_the_last_turn(build):
+    x = te.placeholder((19,), "int32")
+
+    def body(p):
+        sums = p.array((19,), "int32")
+        with p.range(19) as i:
+            with p.when(i < 18):
+                sums[i] += x[i + 1]
+            with p.range(i) as j:
+                sums[j] += x[i]
+        return sums
+
+    a = integers(19)
+    expected = np.append(a[1:], 0) + a[::-1].cumsum()[::-1] - a
+    assert (build([x], te.program((), body))(a) == expected).all()
+
+
 def test_a_search_that_runs_off_the_end_is_an_error_and_not_a_hang(build):
     x = te.placeholder((4,), "int32")
 

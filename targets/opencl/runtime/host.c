@@ -11,6 +11,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+int setenv(const char *, const char *, int); /* which strict C hides */
+
 #define TC_TRY(call) do { const cl_int tc_error = (call); if (tc_error) return tc_error; } while (0)
 #define TC_MOST_DEVICES 64
 
@@ -160,6 +162,8 @@ static cl_int tc_compile(const tc_device *device, cl_program program) {
     TC_TRY(clGetDeviceInfo(device->id, CL_DEVICE_SINGLE_FP_CONFIG, sizeof floats, &floats, 0));
     const char *options = floats & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT
         ? "-cl-std=CL1.2 -w -cl-fp32-correctly-rounded-divide-sqrt" : "-cl-std=CL1.2 -w";
+    /* PoCL 7.2 otherwise puts barriers into every loop, and then miscompiles some. */
+    setenv("POCL_FORCE_PARALLEL_OUTER_LOOP", "0", 0);
     const cl_int error = clBuildProgram(program, 1, &device->id, options, 0, 0);
     size_t length = 0;
     if (error && !clGetProgramBuildInfo(program, device->id, CL_PROGRAM_BUILD_LOG, 0, 0, &length)) {
