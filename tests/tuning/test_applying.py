@@ -31,7 +31,8 @@ def win(path, platform=None, rows=3, **options):
 
 def rows_of_tile(schedule):
     stage = schedule.stages[-1]
-    return [loop.extent.value for loop, kind in stage.kinds.items() if "unroll" in str(kind)]
+    unrolled = (loop for loop, kind in stage.kinds.items() if "unroll" in str(kind))
+    return [loop.extent.value for loop in unrolled if loop not in stage.reducing]
 
 
 def test_the_latest_winner_is_applied_whatever_the_names(path, tmp_path):
