@@ -7,7 +7,7 @@ from schedules.loops import Relation, Split, solve_loops
 from te import node
 from te.errors import ScheduleError
 from te.expr import Axis, Expr, as_index
-from te.index import Index, Var
+from te.index import Index, Var, maximum
 from te.node import Node, Op
 from te.ranges import proves, span
 from te.tensor import Tensor, redirected, reduce_axes
@@ -124,7 +124,7 @@ def by_window(value: Node, position: Index) -> tuple[Var, Node] | None:
         # With gaps between the windows, the copy would compute points that were never declared.
         assert isinstance(unit, Var)
         if step == 1 and base.value == 0 and (stride == 1 or proves(unit.extent - stride)):
-            extent = width + 1
+            extent = width + 1 if proves(width + 1) else maximum(width + 1, 0)  # both may be empty
             var = Var(f"{loops[0].name}_{loops[1].name}", extent)
             merged = node.substitute(value, {unit: var.index - other.index * stride})
             if other not in merged.vars:

@@ -164,3 +164,16 @@ def test_a_choice_between_reads_of_an_empty_tensor_lowers(target):
     for schedule in (None, Schedule(y)):
         kernel = tensorc.build([x], y, target, schedule=schedule)
         assert kernel(np.zeros(x.shape, "int64")).shape == (10, 2, 8, 0)
+
+
+def test_a_copy_through_a_window_with_no_places_and_no_taps_is_empty():
+    places, taps = te.var("places"), te.var("taps")
+    x, weights, ruler = (te.placeholder(size) for size in (te.var("n"), taps, places))
+    k = te.reduce_axis(taps)
+    y = te.compute(places, lambda i: te.sum(x[i + k] * weights[k], k))
+    s = tensorc.Schedule(y)
+    copy = s.cache_read(x, layout=[s[y].axes[0] + k])
+    assert copy.dims[0].evaluate(dict.fromkeys(copy.dims[0].vars, 0)) == 0
+    kernel = tensorc.build([x, weights, ruler], y, schedule=s)
+    assert kernel(*[np.ones(0, "float32")] * 3).shape == (0,)
+    assert kernel(*(np.ones(size, "float32") for size in (4, 2, 3))).tolist() == [2, 2, 2]
