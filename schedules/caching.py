@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from schedules.loops import Relation, Split, solve_loops
 from te import node
+from te.bounds import doubtful_parts
 from te.errors import ScheduleError
 from te.expr import Axis, Expr, as_index
 from te.index import Index, Var, maximum
@@ -132,6 +133,14 @@ def by_window(value: Node, position: Index) -> tuple[Var, Node] | None:
     return None
 
 
+def safe_outside(stage: Stage, part: Node) -> Node:
+    """A part of the formula, whose reads may be in range only if the stage has any work to do."""
+    if not doubtful_parts(part):
+        return part
+    loops = (*stage.axis_vars, *reduce_axes(stage.body))
+    return node.guarded(part, node.all_of(node.nonneg(x.extent - 1) for x in loops))
+
+
 def _within(body: Node, guards: Sequence[Index]) -> Node:
     """`body`, safe to evaluate where a guard fails. Its value there does not matter.
 
@@ -171,7 +180,7 @@ def _repack(tensor: Tensor, reader: Stage, layout: Sequence[Expr]) -> Stage:
     position, guards = reader.position()
     windows = [entry for entry in entries if isinstance(entry, Index)]
     operand = _operand(tensor, reader, position, set(loops), windows, step)
-    value = node.substitute(operand, position)
+    value = node.substitute(safe_outside(reader, operand), position)
 
     # Where a split runs past its parent the copy holds zeros, so whole vectors can be read.
     overhangs = [g for g in guards if any(not v.is_size and v in loops for v in g.vars)]

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from schedules.caching import by_window, check_divisible, hand_over, renamed
+from schedules.caching import by_window, check_divisible, hand_over, renamed, safe_outside
 from schedules.trace import is_integer
 from te import node
 from te.expr import Axis, Expr, as_index
@@ -56,7 +56,8 @@ def separate(stage: Stage, window: Expr) -> Stage:
         stage.refuse(step, reason)
     reduction, (tap,), (place,) = stage.body.attr, taps, places
     rest = tuple(axis for axis in reduction.axes if axis is not tap.var)
-    partial = reduction._replace(axes=rest, dtypes=reduction.reducer.dtypes).of(*stage.body.args)
+    parts = (safe_outside(stage, part) for part in stage.body.args)
+    partial = reduction._replace(axes=rest, dtypes=reduction.reducer.dtypes).of(*parts)
     merged = by_window(partial, position)
     if merged is None:
         stage.refuse(step, f"it uses {place} and {tap} other than in {position}, or that has gaps")

@@ -12,18 +12,25 @@ if TYPE_CHECKING:
 
 def check_placement(changed: Iterable[Stage]) -> None:
     """Refuse the state unless each stage nested with `changed` encloses all of its readers."""
-    pending = list({stage.root: None for stage in changed})
-    while pending:
-        host = pending.pop()
-        pending += host.guests
-        for guest in host.guests:
-            _check_guest(guest, host)
+    hosts = list({stage.root: None for stage in changed})
+    for host in hosts:
+        hosts += host.guests
+    # Where a reader runs can be asked only once every place is known to exist.
+    for check in (_check_place, _check_readers):
+        for host in hosts:
+            for guest in host.guests:
+                check(guest, host)
 
 
-def _check_guest(guest: Stage, host: Stage) -> None:
+def _refusal(guest: Stage) -> str:
     assert guest.place is not None
-    loop = guest.place.loop
-    where = f"{guest.name!r} cannot be computed at the loop {loop.name!r} of {host.name!r}"
+    host, loop = guest.place
+    return f"{guest.name!r} cannot be computed at the loop {loop.name!r} of {host.name!r}"
+
+
+def _check_place(guest: Stage, host: Stage) -> None:
+    assert guest.place is not None
+    loop, where = guest.place.loop, _refusal(guest)
     if loop not in host.loop_vars:
         raise ScheduleError(f"{where}, which this step removes; make this step before compute_at")
     enclosing = host.loop_vars[: host.loop_vars.index(loop) + 1]
@@ -43,9 +50,13 @@ def _check_guest(guest: Stage, host: Stage) -> None:
                 f"{where} while its loop {own.name!r} is bound to {binding}: it is private, so "
                 'each work-item would have just a part of it; use the scope "shared"'
             )
+
+
+def _check_readers(guest: Stage, host: Stage) -> None:
     for reader in guest.readers:
         if reader is not host and guest.place not in reader.enclosing_loops():
             raise ScheduleError(
-                f"{where}, because {reader.name!r} reads it from outside that loop; first inline "
-                f"{reader.name!r} or compute it inside the loop, or choose a loop further out"
+                f"{_refusal(guest)}, because {reader.name!r} reads it from outside that loop; "
+                f"first inline {reader.name!r} or compute it inside the loop, or choose a loop "
+                "further out"
             )

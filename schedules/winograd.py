@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from schedules.caching import by_window, check_divisible, hand_over, renamed
+from schedules.caching import by_window, check_divisible, hand_over, renamed, safe_outside
 from schedules.convolutions import Convolution, Slide, match
 from schedules.toom_cook import matrices, rolled_row, unrolled_row
 from schedules.trace import is_integer
@@ -92,7 +92,8 @@ def transform(stage: Stage, tile: int | Sequence[int]) -> Transformed:
     def total(axes: Sequence[Var], value: Node, where: Node = node.TRUE) -> Node:
         return Reduction(stage.body.attr.reducer, tuple(axes), (FLOAT32,)).of(where, value)
 
-    operand, inputs, own_inputs = conv.data, channels, list[Var | Index](channels)
+    operand, weights = (safe_outside(stage, part) for part in (conv.data, conv.weight))
+    inputs, own_inputs = channels, list[Var | Index](channels)
     if conv.group_size:
         group = Var("group", features[0].extent // conv.group_size)
         operand = node.substitute(operand, {features[0]: group.index * conv.group_size})
@@ -117,7 +118,7 @@ def transform(stage: Stage, tile: int | Sequence[int]) -> Transformed:
             lambda j: _read(data_rows, *batch, y.tile, u, x.first + j, *phases, *inputs),
         ),
     )
-    taps = add("taps", [y.tap, x.tap, *channels, *features], _taps(conv.weight, y, x))
+    taps = add("taps", [y.tap, x.tap, *channels, *features], _taps(weights, y, x))
 
     def tap(i: int, j: int) -> Node:
         row, column = i * y.slide.stride + y.phase.index, j * x.slide.stride + x.phase.index

@@ -10,7 +10,7 @@ from functools import reduce
 from typing import TYPE_CHECKING, NamedTuple
 
 from schedules import forms
-from schedules.caching import by_window, check_divisible, hand_over, renamed
+from schedules.caching import by_window, check_divisible, hand_over, renamed, safe_outside
 from schedules.forms import INT8, INT16
 from te import dtypes, node
 from te.bounds import doubtful_parts
@@ -170,9 +170,7 @@ def _cost(stage: Stage, unsigned: _Factor, signed: _Factor) -> tuple[bool, int]:
 def _words(stage: Stage, value: Node, along: Var, word: Var) -> Node:
     """A read of a new stage, which holds the terms of each `word`, and zeros after the last."""
     terms = [word if k is along else k for k in reduce_axes(stage.body)]
-    if doubtful_parts(value):  # it may be in range only at the sizes at which there is any work
-        loops = (*stage.axis_vars, *reduce_axes(stage.body))
-        value = node.guarded(value, node.all_of(node.nonneg(x.extent - 1) for x in loops))
+    value = safe_outside(stage, value)
     bits, parts = 8 * value.dtype.itemsize, list[Node]()
     for shift in range(0, 32, bits):
         position = word.index * (32 // bits) + shift // bits

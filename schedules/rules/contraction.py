@@ -71,6 +71,8 @@ def _specialize(group: Group) -> list[Group]:
     """Copies of a group with run-time sizes, for the sizes that need a different schedule."""
     anchor = group.anchor
     assert anchor is not None
+    if not group.can_specialize:
+        return []
     limits = [
         (axes[0], SKINNY)
         for side, axes in enumerate(own_axes(anchor))

@@ -31,13 +31,21 @@ class Group:
     def stages(self) -> list[Stage]:
         return [self.result, *self.members]
 
+    @property
+    def can_specialize(self) -> bool:
+        """Not if it fills another stage's memory, or its loops have been changed."""
+        return not any(stage.variant_of or stage.relations for stage in self.stages)
+
     def specialized(self, axis: Axis, at_most: int) -> Group:
         """A copy that runs instead when `axis` is at most so long."""
         schedule, tensors = self.result.schedule, [x.tensor for x in reversed(self.stages)]
         copies = schedule.specialize(tensors, axis, at_most)
         result, *members = (schedule[tensor] for tensor in reversed(copies))
+        read = [result]  # so short an axis may never reach some members
+        for stage in members:
+            read += [stage] * any(reader in read for reader in stage.readers)
         twins = dict(zip(self.result.axis_vars, result.axis_vars, strict=True))
-        return Group(result, members, [twins[axis] for axis in self.shared])
+        return Group(result, read[1:], [twins[axis] for axis in self.shared])
 
     @property
     def anchor(self) -> Stage | None:

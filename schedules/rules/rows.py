@@ -64,8 +64,8 @@ def _open_row(group: Group, machine: Machine) -> Axis | None:
     """The terms of many rows of run-time length, which may be too few to fill a vector."""
     stage = _main_stage(group)
     terms, walks = without_units(stage.reduce_axes), analysis.reads(stage)
-    is_specialized = group.result.variant_of or group.result.variants
-    if len(terms) != 1 or is_fixed(*terms) or not walks or is_specialized:
+    may_vary = group.can_specialize and not group.result.variants
+    if len(terms) != 1 or is_fixed(*terms) or not (walks and may_vary):
         return None
     is_many = length(*filter(walks[0].uses, stage.axes)) >= _MANY_ROWS
     return terms[0] if is_many and row_loop(stage, machine) is not None else None

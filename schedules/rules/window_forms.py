@@ -54,10 +54,11 @@ def prepare(anchor: Stage, result: Stage, machine: Machine, knobs: Knobs) -> For
     partials, operand = _try_separating(anchor, dims, knobs), sliding_operand(anchor)
     # Conditions cost little beside a few weights, or where they hold for a whole vector.
     has_few_weights = forms.factors(anchor.body) and length(*anchor.reduce_axes) < _MANY_TAPS
-    is_worth_padding = dims[-1] in places and not has_few_weights
+    # OpenCL has no masked loads, so there each is a branch for every lane.
+    is_worth_padding = dims[-1] in places and (not has_few_weights or bool(machine.groups))
     if operand and not is_plain(operand) and knobs.flag("pads", is_worth_padding):
         copies += filter(None, [copy_padded(anchor, operand)])
-    _lay_weights_along(anchor, anchor.axes[dims[-1]], machine)
+    _lay_weights_along(anchor, anchor.axes[dims[-1]], [*copies, *filter(None, [partials])], machine)
     return Form(anchor, dims, places, channel is not None, partials, copies)
 
 
@@ -140,11 +141,15 @@ def _try_separating(stage: Stage, dims: Sequence[int], knobs: Knobs) -> Stage | 
     return stage.schedule[made[0] if isinstance(made, tuple) else made]
 
 
-def _lay_weights_along(stage: Stage, axis: Axis, machine: Machine) -> None:
+def _lay_weights_along(stage: Stage, axis: Axis, inner: Sequence[Stage], machine: Machine) -> None:
     """Repack what varies with the taps and along the vectors, but not from place to place."""
     taps = without_units(analysis.reduce_loops(stage))
-    for walk in analysis.reads(stage)[1:]:
-        if walk.uses(axis) and walk.stride(axis) > 1:
+    walks, made = analysis.reads(stage), {x for other in inner for x in other.outputs}
+    inside = [[*filter(walk.uses, stage.loops)] for walk in walks if walk.tensor in made]
+    for walk in walks[1:]:
+        # The copy would take in every operand that needs no other loops, and those come too late.
+        is_alone = not any(all(map(walk.uses, loops)) for loops in inside)
+        if is_alone and walk.uses(axis) and walk.stride(axis) > 1:
             others = [loop for loop in stage.axes if walk.uses(loop) and loop != axis]
             if copy := try_repack(stage, walk.tensor, [*others, *filter(walk.uses, taps), axis]):
                 schedule_map(copy, machine)

@@ -8,14 +8,16 @@ import numpy as np
 
 import te
 from te import dtypes, ops
+from te.tensor import operations
 from tests.fuzz.draws import Draws
-from tests.fuzz.subjects import TOLERANCES, Subject
+from tests.fuzz.subjects import TOLERANCES, RefusedError, Subject, is_rounded
 
 SMALL = (1, 1, 2, 3, 4, 5, 7, 8, 9, 13, 16, 17, 24, 31, 33, 64, 67)
 LARGE = (*SMALL, 96, 100, 128, 251, 256, 512, 1009, 1024, 4096, 4099, 40000, 300000)
 FLOATS = ("float32",) * 6 + ("float64", "float16", "bfloat16")
 DTYPES = (*FLOATS, "float32", "int8", "uint8", "int16", "int32", "int64", "bool")
 NOT_FINITE = (math.nan, math.inf, -math.inf)
+_NEAR_OVERFLOW = 1e36
 
 
 class Graph(Subject):
@@ -136,11 +138,15 @@ class Graph(Subject):
         return np.asarray(self.data.integers(-bound, bound, shape, x.dtype))
 
     def evaluate(self, arguments):
-        values = te.evaluate(self.inputs, [*self.outputs, *self.milestones], *arguments)
+        needed = set(operations(self.outputs))  # an empty tensor is never read
+        milestones = [x for x in self.milestones if x.op in needed]
+        values = te.evaluate(self.inputs, [*self.outputs, *milestones], *arguments)
         floats = [x for x in values if x.dtype.name in TOLERANCES]
         share = max(TOLERANCES.get(x.dtype.name, 0) for x in (*values, *self.inputs))
         sizes = (np.abs(x.astype("float64")) for x in floats)
         largest = max((x[np.isfinite(x)].max(initial=1) for x in sizes), default=1)
+        if largest > _NEAR_OVERFLOW and any(map(is_rounded, self.outputs)):
+            raise RefusedError("a sum in another order may overflow")
         return values[: len(self.outputs)], share * largest
 
 

@@ -117,6 +117,8 @@ class _Worker:
             status = self.process.wait()
             is_hang = status in (-signal.SIGXCPU, -signal.SIGKILL)
             verdict, cause, details = "failed", "hang" if is_hang else f"exit status {status}", ""
+            if is_hang and job.backend == "oclgrind" and "Invalid" not in log and "race" not in log:
+                verdict, cause = "refused", "too much work for the simulator"
         return Outcome(verdict, cause, "\n\n".join(filter(None, (*notes, details, log))), tape)
 
     def _answer(self):

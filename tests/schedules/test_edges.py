@@ -177,3 +177,42 @@ def test_a_copy_through_a_window_with_no_places_and_no_taps_is_empty():
     kernel = tensorc.build([x, weights, ruler], y, schedule=s)
     assert kernel(*[np.ones(0, "float32")] * 3).shape == (0,)
     assert kernel(*(np.ones(size, "float32") for size in (4, 2, 3))).tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize("step", ["copy", "separate", "winograd"])
+def test_a_new_stage_makes_no_read_that_only_an_empty_loop_kept_safe(step):
+    n = te.var("n")
+    x, w = te.placeholder((n, 6)), te.placeholder((2, 3, 3))
+    ky, kx = te.reduce_axis(3), te.reduce_axis(3)
+
+    def formula(o, i, j):
+        factor = 1 if step == "separate" else w[o, ky, kx]
+        return te.sum(x[i + ky, j + kx] * factor, [ky, kx])
+
+    y = te.compute((2, te.maximum(n - 2, 0), 4), formula)
+    s = Schedule(y)
+    _, i, j = s[y].axes
+    if step == "copy":
+        s.cache_read(x, layout=[i + ky, j + kx])
+    elif step == "separate":
+        s.separate(y, i + ky)
+    else:
+        s.winograd(y, 2)
+    kernel = tensorc.build([x, w], y, schedule=s)
+    for rows in (0, 1, 3):
+        result = kernel(fenced(np.ones((rows, 6), "float32")), np.ones((2, 3, 3), "float32"))
+        np.testing.assert_allclose(result, np.full((2, max(rows - 2, 0), 4), 9), 1e-5)
+
+
+def test_fusing_away_the_place_of_a_reader_is_refused():
+    x = te.placeholder((4, 4, 4))
+    first = te.compute(x.shape, lambda *at: x[at] + 1)
+    second = te.compute(x.shape, lambda *at: first[at] * 2)
+    y = te.compute(x.shape, lambda *at: second[at] + first[at])
+    s = Schedule(y)
+    i, j, k = s[y].axes
+    s[second].compute_at(s[y], j)
+    s[first].compute_at(s[y], i)
+    s[second].compute_at(s[y], j)  # so that `first` is the first guest to be checked
+    with pytest.raises(tensorc.ScheduleError, match="which this step removes"):
+        s[y].fuse(j, k)

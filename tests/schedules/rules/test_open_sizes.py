@@ -93,3 +93,23 @@ def test_an_empty_product_takes_any_knobs(left, target):
     arrays = [np.ones([5 if n is N else n for n in x], "float32") for x in (left, (left[-1], 8))]
     result = tensorc.build([a, b], y, target, schedule=schedule)(*arrays)
     np.testing.assert_array_equal(result, np.zeros((left[0], 67, 8), "float32"), strict=True)
+
+
+def test_a_product_of_run_time_size_may_start_a_scatter():
+    x, w = te.placeholder((te.var("n"), 4), "int32"), te.placeholder((4, 5), "int32")
+    rows, places = te.placeholder((1, 5), "int32"), te.placeholder((1, 1), "int64")
+    kernel = tensorc.build([x, w, places, rows], ops.scatter_nd(x @ w, places, rows))
+    a, b = np.arange(12, dtype="int32").reshape(3, 4), np.arange(20, dtype="int32").reshape(4, 5)
+    expected = a @ b
+    expected[1] = 7
+    np.testing.assert_array_equal(kernel(a, b, np.array([[1]]), expected[1:2].copy()), expected)
+
+
+def test_a_short_row_may_leave_a_piece_of_a_concat_unread():
+    n, m = te.var("n"), te.var("m")
+    first, second = te.placeholder((m, n + 16)), te.placeholder((n, m))
+    ruler = te.placeholder(n)
+    joined = ops.concat([first, ops.exp(ops.concat([second.T, second.T], 1))], 1)
+    kernel = tensorc.build([ruler, first, second], ops.sum(joined, 1))
+    arrays = (np.zeros(shape, "float32") for shape in (2, (3, 18), (2, 3)))
+    assert kernel(*arrays).tolist() == [4, 4, 4]

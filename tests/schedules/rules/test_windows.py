@@ -98,3 +98,19 @@ def test_separate_refuses_a_formula_that_tells_the_taps_apart():
         s.separate(c, 2 * s[c].axes[1] + s[c].reduce_axes[1])
     with pytest.raises(tensorc.ScheduleError, match="one axis plus one reduce axis"):
         s.separate(c, s[c].axes[0])
+
+
+def test_a_transposed_window_may_be_smaller_than_its_weights():
+    x, w = te.placeholder((17, 9), "int32"), te.placeholder((40, 33, 3), "int32")
+    k = te.reduce_axis(3)
+
+    def formula(i, j):
+        inside = (j + k < 17) & (i < 9)
+        return te.sum(te.if_then_else(inside, x[j + k, i], 0) * w[i, j, k], k)
+
+    y = te.compute((40, 33), formula)
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-9, 9, tensor.shape, "int32") for tensor in (x, w))
+    padded = np.pad(a.T, ((0, 31), (0, 18)))
+    expected = sum(padded[:, tap : tap + 33] * b[:, :, tap] for tap in range(3))
+    np.testing.assert_array_equal(tensorc.build([x, w], y)(a, b), expected)
