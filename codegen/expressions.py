@@ -195,7 +195,9 @@ class Expressions:
                 return f"({full(args[0], type)} {SYMBOLS[part.op]} {full(args[1], type)})"
             case _ if _needs_helper(part):
                 operands = [Type(arg.dtype, part.lanes) for arg in args]
-                return self.helper(part.op.value, type, operands, *map(full, args))
+                # The calls that have a shift's own name take any count.
+                name = f"plain_{part.op}" if part.op in (Op.SHL, Op.SHR) else part.op.value
+                return self.helper(name, type, operands, *map(full, args))
             case Op.NEG:
                 return f"(-{text(args[0])})"
         # C repeats a float scalar across a vector by itself.

@@ -148,3 +148,12 @@ def test_a_concat_of_60_inputs_with_run_time_sizes_builds(target):
     kernel = tensorc.build(inputs, te.compute(starts[-1], element), target)
     arrays = [np.full(number * 7 % 23, number, "float32") for number in range(60)]
     assert_array_equal(kernel(*arrays), np.concatenate(arrays))
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int64"])
+def test_an_oversized_shift_is_right_beside_a_shift_by_a_constant(target, dtype):
+    x, count = te.placeholder((), dtype), te.placeholder((), dtype)
+    formulas = (lambda: x[()] << 1, lambda: x[()] >> 1)
+    formulas += (lambda: x[()] << count[()], lambda: x[()] >> count[()])
+    kernel = tensorc.build([x, count], [te.compute((), formula) for formula in formulas], target)
+    assert list(kernel(np.array(20, dtype), np.array(65, dtype))) == [40, 10, 0, 0]
