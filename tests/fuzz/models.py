@@ -126,7 +126,9 @@ class Mutant:
         if node.attribute:
             old = self.pick(node.attribute)
             if old.ints and self.random.chance(0.7):
-                old.ints[self.random.randrange(len(old.ints))] += self.pick((1, -1, 2))
+                place = self.random.randrange(len(old.ints))
+                changed = old.ints[place] + self.pick((1, -1, 2))
+                old.ints[place] = min(max(changed, -(2**63)), 2**63 - 1)
             else:
                 old.CopyFrom(self.attribute(node, old.name, old.type))
 

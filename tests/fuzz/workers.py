@@ -108,7 +108,10 @@ class _Worker:
         messages = [json.loads(line) for line in self._answer().splitlines()]
         notes = [message["note"] for message in messages if "note" in message]
         tape = messages[-1]["tape"] if messages else None
-        log = self.log.read_text(errors="replace")[:4000]
+        # PoCL warns of vectors that are wider than the processor's, as a random machine's may be.
+        log = re.sub(r"\d+ warnings? generated\.\n", "", self.log.read_text(errors="replace"))[
+            :4000
+        ]
         if messages and "verdict" in messages[-1]:
             verdict, cause, details = (messages[-1][key] for key in ("verdict", "cause", "details"))
             if log and verdict != "failed":  # Oclgrind reports, and carries on
