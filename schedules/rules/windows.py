@@ -40,7 +40,8 @@ def try_schedule(group: Group, machine: Machine, knobs: Knobs) -> bool:
     anchor, result = group.anchor, group.result
     if anchor is None or anchor.body.args[0] is not node.TRUE or not sliding_operand(anchor):
         return False
-    if all(length(axis) == 1 for axis in result.axes):
+    is_empty = any(loop.var.extent.value == 0 for loop in anchor.loops)  # so no copy would be read
+    if is_empty or all(length(axis) == 1 for axis in result.axes):
         return False
     cycles = analysis.cycles(anchor, machine)
     form = prepare(anchor, result, machine, knobs)

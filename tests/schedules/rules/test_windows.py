@@ -114,3 +114,13 @@ def test_a_transposed_window_may_be_smaller_than_its_weights():
     padded = np.pad(a.T, ((0, 31), (0, 18)))
     expected = sum(padded[:, tap : tap + 33] * b[:, :, tap] for tap in range(3))
     np.testing.assert_array_equal(tensorc.build([x, w], y)(a, b), expected)
+
+
+def test_a_window_over_no_channels_gives_zeros_whatever_the_knobs():
+    x, w = te.placeholder((1, 1, 3, 0)), te.placeholder((1, 0, 2, 2))
+    y = ops.conv(x, w, padding=1, layout="NHWC")
+    knobs = tensorc.Knobs({"pads": True})
+    schedule = apply_defaults(tensorc.Schedule(y), tensorc.machine(), knobs_for=lambda _: knobs)
+    kernel = tensorc.build([x, w], y, schedule=schedule)
+    result = kernel(np.zeros(x.shape, "float32"), np.zeros(w.shape, "float32"))
+    np.testing.assert_array_equal(result, np.zeros((1, 2, 4, 1)))
