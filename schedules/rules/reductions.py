@@ -75,6 +75,8 @@ def schedule_inner_reduction(
     """Schedule the reduce loops together with the spatial `loops`, which are the innermost."""
     if not without_units(analysis.reduce_loops(stage)):  # one term, as in an outer product
         schedule_inner_map(stage, loops, machine)
+        # Further out, its loop would have the whole result cleared in a pass of its own.
+        arrange(stage, [*analysis.reduce_loops(stage), *analysis.spatial_loops(stage)[-1:]])
         return
     lengths = analysis.lengths(stage)
     is_rows = row_loop(stage, machine) is not None

@@ -85,12 +85,14 @@ def sum_in_registers(
     Returns the innermost reduce loop. Short ones stay rolled by default: unrolled, neighbouring
     taps would share loaded values, and hold them in registers that the tile needs.
     """
+    levels = limit_rounding(stage, terms, [loop for loop in outer if loop.var in stage.reducing])
     vectors = ceil_div(length(columns), lanes(stage, machine))
     # With fewer to spare, the compiler spills when it interleaves two steps.
     has_room = (length(rows) + 1) * vectors + 2 <= machine.registers and machine.has_vectors
     is_long = is_fixed(*terms) and length(*terms[-1:]) >= _LONG_SUM
-    usual = 2 if has_room and is_long and dtypes.is_float(stage.tensor.dtype) else 1
-    levels = limit_rounding(stage, terms, [loop for loop in outer if loop.var in stage.reducing])
+    # An odd term would put a condition into every turn.
+    is_even = all(length(*x) % 2 == 0 for x in (stage.reduce_axes, terms[-1:], levels[-1:]))
+    usual = 2 if has_room and is_long and is_even and dtypes.is_float(stage.tensor.dtype) else 1
     steps = list[Axis]()
     if levels and (count := knobs.choose("unrolled_terms", (1, 2, 4), usual)) > 1:
         levels[-1], *steps = stage.split(levels[-1], count)
