@@ -43,6 +43,8 @@ SEARCHED = [  # They compile quickly, since each is tuned six times.
     matmul(509, 64, 61),
     conv(1, 91, 53, 23),
     conv(1, 24, 88, 28),
+    conv(1, 40, 240, 14),
+    matmul(24, 5000, 24),
 ]
 
 

@@ -144,7 +144,7 @@ def _roots(powers: Array, n: int) -> Array:
     powers = powers % n
     angles = powers * (2 * np.pi / n)
     real = np.where(4 * powers % (2 * n) == n, 0, np.cos(angles))
-    return real + 1j * np.where(2 * powers % n == 0, 0, np.sin(angles))
+    return np.asarray(real + 1j * np.where(2 * powers % n == 0, 0, np.sin(angles)))
 
 
 def _as_matrices(z: Array) -> Array:

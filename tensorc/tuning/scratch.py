@@ -112,7 +112,7 @@ class Expected:
     def __init__(self, array: Array, precision: DType | None, is_rough: bool):
         self.array, self.is_rough = array.copy(), is_rough
         self.is_float = dtypes.is_float(array.dtype)
-        self.values = array.astype(np.float64 if array.itemsize > 4 else np.float32)
+        self.values: Array = array.astype(np.float64 if array.itemsize > 4 else np.float32)
         finite = np.isfinite(self.values)
         self.is_finite = bool(finite.all())
         self.allowed = 0.0

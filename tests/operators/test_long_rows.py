@@ -7,6 +7,7 @@ import tensorc
 from te.ops.bitonic import passes_for
 from te.ops.threefry import threefry
 from tensorc import ops, te
+from tests.extent import long
 from tests.operators.cases.sorting import order, top
 
 random = np.random.default_rng(0)
@@ -37,7 +38,12 @@ def test_a_few_rows_are_each_sorted_in_all_lanes(length, dtype):
 
 @pytest.mark.parametrize(
     ("shape", "dtype"),
-    [((40_001,), "float32"), ((33_000,), "int64"), ((2, 70_001), "int16"), ((19, 500), "float32")],
+    [
+        ((40_001,), "float32"),
+        pytest.param((33_000,), "int64", marks=long),
+        pytest.param((2, 70_001), "int16", marks=long),
+        ((19, 500), "float32"),
+    ],
 )
 def test_long_sorts(shape, dtype, target):
     values = (random.standard_normal(shape) * 3000).round().astype(dtype)

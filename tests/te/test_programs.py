@@ -164,7 +164,7 @@ def test_a_loop_after_a_condition_on_the_last_turn(build):
         return sums
 
     a = integers(19)
-    expected = np.append(a[1:], 0) + a[::-1].cumsum()[::-1] - a
+    expected = np.array([*a[1:], 0]) + a[::-1].cumsum()[::-1] - a
     assert (build([x], te.program((), body))(a) == expected).all()
 
 
